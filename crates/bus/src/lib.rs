@@ -1,0 +1,1 @@
+//! Calls and job queues, in process or over NATS.

@@ -1,0 +1,1 @@
+//! The contract that executors implement, and the worker that serves it.

@@ -1,0 +1,1 @@
+//! The function library of the Terraform language.

@@ -1,0 +1,1 @@
+//! Simulators of Proxmox VE and NetBox.

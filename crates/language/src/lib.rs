@@ -1,0 +1,1 @@
+//! Parses and evaluates Terraform configurations.

@@ -1,0 +1,1 @@
+//! Typed values with unknown and sensitive marks.

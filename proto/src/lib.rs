@@ -1,0 +1,1 @@
+//! The messages that Underpin's services exchange and store.

@@ -1,0 +1,1 @@
+//! Allocates addresses and prefixes from NetBox.

@@ -1,0 +1,1 @@
+//! Manages the resources that exist only in state.

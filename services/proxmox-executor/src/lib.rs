@@ -1,0 +1,1 @@
+//! Manages virtual machines on Proxmox VE.

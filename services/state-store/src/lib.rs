@@ -1,0 +1,1 @@
+//! Keeps the journal, and the view of it that answers questions.
