@@ -1,1 +1,14 @@
 //! The messages that Underpin's services exchange and store.
+//!
+//! Fields are only ever added: journals hold these messages, and must open in every later release.
+
+mod calls;
+mod helpers;
+
+pub use calls::Call;
+pub use generated::*;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/underpin.v1.rs"));
+}

@@ -1,0 +1,55 @@
+//! Which reply answers which request.
+
+use crate::generated::*;
+use prost::Message;
+
+/// A request, with its name on the bus and the type of its reply.
+pub trait Call: Message + Default + Clone + 'static {
+    const NAME: &'static str;
+    type Reply: Message + Default + 'static;
+}
+
+macro_rules! calls {
+    ($($name:literal: $request:ty => $reply:ty,)*) => {$(
+        impl Call for $request {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+calls! {
+    // To an executor.
+    "describe": DescribeRequest => DescribeReply,
+    "compare": CompareRequest => CompareReply,
+    "read-data": ReadDataRequest => ReadDataReply,
+    "import": ImportRequest => ImportReply,
+    "sweep": SweepRequest => SweepReply,
+
+    // To the state store.
+    "append": AppendRequest => AppendReply,
+    "load": LoadRequest => State,
+    "read-run": ReadRunRequest => ReadRunReply,
+    "runs": RunsRequest => RunsReply,
+    "get-cells": GetCellsRequest => GetCellsReply,
+    "swap-cells": SwapCellsRequest => SwapCellsReply,
+
+    // To the planner.
+    "validate": ValidateRequest => ValidateReply,
+    "plan": PlanRequest => PlanReply,
+    "apply": ApplyRequest => Verdict,
+    "examine": ExamineRequest => ExamineReply,
+    "steer": SteerRequest => Verdict,
+    "watch": WatchRequest => WatchReply,
+    "history": HistoryRequest => HistoryReply,
+    "show": ShowRequest => ShowReply,
+    "forget": ForgetRequest => ForgetReply,
+    "sweep-stack": SweepStackRequest => SweepStackReply,
+
+    // To the callback of the planner that drives a run.
+    "report": Report => ReportReply,
+    "ping": PingRequest => PingReply,
+
+    // To a submitter's callback.
+    "question": Question => Answer,
+}

@@ -1,0 +1,109 @@
+//! Small conveniences on the generated types.
+
+use crate::generated::*;
+use std::fmt;
+
+impl Diagnostic {
+    pub fn error(summary: impl Into<String>) -> Self {
+        Self {
+            summary: summary.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn warning(summary: impl Into<String>) -> Self {
+        Self {
+            severity: diagnostic::Severity::Warning.into(),
+            ..Self::error(summary)
+        }
+    }
+
+    pub fn note(summary: impl Into<String>) -> Self {
+        Self {
+            severity: diagnostic::Severity::Note.into(),
+            ..Self::error(summary)
+        }
+    }
+
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.detail = detail.into();
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = hint.into();
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity() == diagnostic::Severity::Error
+    }
+}
+
+impl RunStatus {
+    /// Whether a run in this status holds its stack.
+    pub fn is_open(self) -> bool {
+        matches!(
+            self,
+            Self::Applying
+                | Self::Paused
+                | Self::RollingBack
+                | Self::CleaningUp
+                | Self::NeedsAttention
+        )
+    }
+}
+
+impl Record {
+    /// The status that this record puts its run in, if it changes it.
+    pub fn status(&self) -> Option<RunStatus> {
+        use record::{Event, steered::Course};
+        Some(match self.event.as_ref()? {
+            Event::Started(_) => RunStatus::Applying,
+            Event::Steered(steered) if steered.course() == Course::Forward => RunStatus::Applying,
+            Event::Steered(_) => RunStatus::RollingBack,
+            Event::Committed(_) => RunStatus::CleaningUp,
+            Event::Halted(report) | Event::Ended(report) => report.status(),
+            _ => return None,
+        })
+    }
+}
+
+impl Change {
+    pub fn resource(&self) -> Option<&Resource> {
+        self.after.as_ref().or(self.before.as_ref())
+    }
+
+    pub fn address(&self) -> &str {
+        self.resource().map_or("", Resource::address)
+    }
+}
+
+impl Resource {
+    pub fn address(&self) -> &str {
+        self.key.as_ref().map_or("", |key| &key.address)
+    }
+
+    pub fn is_deposed(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| !key.deposed.is_empty())
+    }
+}
+
+impl Step {
+    pub fn operation(&self) -> Operation {
+        self.work.as_ref().map_or(Operation::Barrier, Work::operation)
+    }
+}
+
+/// These may hold secrets, so debug output only names them.
+macro_rules! opaque_debug {
+    ($($message:ty),*) => {$(
+        impl fmt::Debug for $message {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.debug_struct(stringify!($message)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+opaque_debug!(Value, Provider, Answer);
