@@ -1,1 +1,35 @@
 //! The function library of the Terraform language.
+//!
+//! Nothing in here touches a file, a clock or a source of randomness: that goes through a
+//! [`Host`]. Functions that evaluate expressions, such as `try` and `templatefile`, belong to
+//! the evaluator.
+
+mod call;
+mod conversion;
+mod function;
+mod host;
+mod limits;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+pub use function::{CallError, Function};
+pub use host::{Answer, Context, Entry, Host, Question};
+
+static LIBRARY: LazyLock<BTreeMap<&'static str, Function>> = LazyLock::new(|| {
+    let groups = [conversion::functions()];
+    groups
+        .into_iter()
+        .flatten()
+        .map(|function| (function.name, function))
+        .collect()
+});
+
+pub fn lookup(name: &str) -> Option<&'static Function> {
+    LIBRARY.get(name)
+}
+
+/// The name of every function, in alphabetical order.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    LIBRARY.keys().copied()
+}

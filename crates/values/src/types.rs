@@ -147,10 +147,14 @@ impl Type {
 
     /// The one type that all of `types` convert to, if there is one. `Any` yields to the others.
     pub fn unify<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
-        let mut types: Vec<&Type> = types.into_iter().filter(|ty| **ty != Type::Any).collect();
+        Type::unify_all(types.into_iter().collect())
+    }
+
+    fn unify_all(mut types: Vec<&Type>) -> Option<Type> {
+        types.retain(|ty| **ty != Type::Any);
         types.dedup();
         let all = |test: fn(&Type) -> bool| types.iter().all(|ty| test(ty));
-        let members = || Type::unify(types.iter().flat_map(|ty| ty.members()));
+        let members = || Type::unify_all(types.iter().flat_map(|ty| ty.members()).collect());
         match types[..] {
             [] => Some(Type::Any),
             [only] => Some(only.clone()),
@@ -161,7 +165,9 @@ impl Type {
                     .map(|name| {
                         Some((
                             name,
-                            Type::unify(types.iter().filter_map(|ty| ty.attribute(name)))?,
+                            Type::unify_all(
+                                types.iter().filter_map(|ty| ty.attribute(name)).collect(),
+                            )?,
                         ))
                     })
                     .collect::<Option<Vec<_>>>()
@@ -170,7 +176,9 @@ impl Type {
             },
             _ if all(Type::is_sequence) => match tuples_of_one_length(&types) {
                 Some(tuples) => (0..tuples[0].len())
-                    .map(|index| Type::unify(tuples.iter().map(|tuple| &tuple[index])))
+                    .map(|index| {
+                        Type::unify_all(tuples.iter().map(|tuple| &tuple[index]).collect())
+                    })
                     .collect::<Option<Vec<_>>>()
                     .map(Type::tuple),
                 None if all(|ty| !matches!(ty, Type::List(_)))
