@@ -4,9 +4,11 @@
 
 mod calls;
 mod helpers;
+mod values;
 
 pub use calls::Call;
 pub use generated::*;
+pub use values::Malformed;
 
 #[allow(clippy::large_enum_variant)]
 mod generated {

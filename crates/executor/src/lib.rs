@@ -1,1 +1,32 @@
-//! The contract that executors implement, and the worker that serves it.
+//! What an executor implements, and everything that executors share.
+//!
+//! An [`Executor`] describes its dialects and connects to [`Target`]s. The kit serves it on the
+//! bus: it holds leases, keeps secrets out of its messages, stamps its objects, and keeps it to
+//! the endpoint and the impact that a plan was approved for.
+
+mod cells;
+mod comparison;
+mod contract;
+mod dialect;
+pub mod http;
+mod marker;
+mod object;
+mod poll;
+mod problem;
+mod session;
+mod settings;
+mod task;
+
+pub use async_trait::async_trait;
+pub use cells::{Cell, Cells};
+pub use comparison::{Claim, Comparison, Difference, Ignored, Limit, Subject, Work};
+pub use contract::{Executor, Query, Target, Tombstone};
+pub use dialect::Dialect;
+pub use marker::Marker;
+pub use object::Object;
+pub use poll::Poll;
+pub use problem::{Failure, FailureKind, Problem, Severity};
+pub use session::Session;
+pub use settings::Settings;
+pub use task::{Done, Job, Outcome, Task};
+pub use underpin_proto::{Action, Impact, Operation, comparison::Presence};

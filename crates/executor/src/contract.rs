@@ -1,0 +1,97 @@
+//! The two traits that an executor implements.
+
+use crate::{
+    Comparison, Dialect, Job, Marker, Object, Outcome, Problem, Session, Settings, Subject,
+};
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+use underpin_values::Value;
+
+#[async_trait]
+pub trait Executor: Send + Sync + 'static {
+    /// Its name on the bus.
+    fn name(&self) -> &'static str;
+
+    fn dialects(&self) -> Vec<Dialect>;
+
+    /// Checks wholly known settings and makes a client. The kit keeps it for equal settings.
+    ///
+    /// Send nothing yet: the kit has still to check that the endpoint is the plan's.
+    async fn connect(&self, settings: &Settings) -> Result<Arc<dyn Target>, Problem>;
+
+    /// Plans a create while the provider's settings are not known yet.
+    fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison;
+}
+
+/// One system, reached with one set of settings, in one dialect.
+///
+/// Every method may be called twice with the same arguments, and dropped at any `await`.
+#[async_trait]
+pub trait Target: Send + Sync + 'static {
+    /// Names the system, in a normal form and without credentials.
+    fn endpoint(&self) -> String;
+
+    /// What to say once in each plan, such as [`crate::http::Client::warning`].
+    fn warnings(&self) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// One comparison for each subject, in order. Never writes.
+    async fn compare(
+        &self,
+        session: &Session,
+        subjects: &[Subject],
+    ) -> Result<Vec<Comparison>, Problem>;
+
+    /// The attributes of each data source, in order. Never writes.
+    async fn read_data(
+        &self,
+        _session: &Session,
+        queries: &[Query],
+    ) -> Vec<Result<Value, Problem>> {
+        let refuse = |query: &Query| {
+            Err(Problem::error(format!(
+                "`{}` cannot be read",
+                query.type_name
+            )))
+        };
+        queries.iter().map(refuse).collect()
+    }
+
+    /// Adopts the object with this id. `config` is null if the files do not declare it. Never writes.
+    async fn import(&self, type_name: &str, id: &str, config: &Value) -> Result<Object, Problem>;
+
+    /// Does or undoes a job, with one outcome for each task, in order.
+    async fn run(&self, job: &Job) -> Vec<Outcome>;
+
+    /// Removes whatever carries the marker, except `keep`, and names what it removed.
+    async fn sweep(&self, tombstone: &Tombstone) -> Result<Vec<String>, Problem>;
+}
+
+/// A data source to read.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub address: String,
+    pub type_name: String,
+    /// Wholly known.
+    pub config: Value,
+}
+
+/// A create whose request may still land, though its run has ended.
+#[derive(Clone, Debug)]
+pub struct Tombstone {
+    pub marker: Marker,
+    pub address: String,
+    pub type_name: String,
+    /// The one object of that create that is in state.
+    pub keep: Option<Object>,
+    pub(crate) checkpoint: Vec<u8>,
+}
+
+impl Tombstone {
+    /// The create's last checkpoint, if it made one.
+    pub fn saved<T: DeserializeOwned>(&self) -> Result<Option<T>, Problem> {
+        crate::object::decode(&self.checkpoint, "checkpoint")
+    }
+}

@@ -1,0 +1,83 @@
+use std::collections::BTreeMap;
+use underpin_values::Schema;
+
+/// One provider's vocabulary, over a range of its versions.
+#[derive(Clone, Debug, Default)]
+pub struct Dialect {
+    pub(crate) name: String,
+    pub(crate) sources: Vec<String>,
+    pub(crate) from_version: String,
+    pub(crate) until_version: String,
+    pub(crate) settings: Schema,
+    /// Pairs of setting and variable, the preferred variable first.
+    pub(crate) fallbacks: Vec<(String, String)>,
+    pub(crate) other_variables: Vec<String>,
+    pub(crate) file_settings: Vec<String>,
+    pub(crate) resources: BTreeMap<String, Schema>,
+    pub(crate) schema_versions: BTreeMap<String, u64>,
+    pub(crate) data_sources: BTreeMap<String, Schema>,
+}
+
+impl Dialect {
+    /// `name` is stored with every object, so it must never change.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// A provider source in lower case, such as `telmate/proxmox`.
+    pub fn source(mut self, source: &str) -> Self {
+        self.sources.push(source.to_owned());
+        self
+    }
+
+    /// From one version up to but not including another. Empty means unbounded.
+    pub fn versions(mut self, from: &str, until: &str) -> Self {
+        self.from_version = from.to_owned();
+        self.until_version = until.to_owned();
+        self
+    }
+
+    /// The provider block. A setting that a variable can supply must be optional here.
+    pub fn settings(mut self, schema: Schema) -> Self {
+        self.settings = schema;
+        self
+    }
+
+    /// Takes `setting` from this environment variable when the files leave it out.
+    pub fn variable(mut self, setting: &str, variable: &str) -> Self {
+        self.fallbacks
+            .push((setting.to_owned(), variable.to_owned()));
+        self
+    }
+
+    /// Asks for a variable that stands for no top-level setting. See [`crate::Settings::variable`].
+    pub fn other_variable(mut self, variable: &str) -> Self {
+        self.other_variables.push(variable.to_owned());
+        self
+    }
+
+    /// Says that `setting` names a file of the submitter's. See [`crate::Settings::file`].
+    pub fn file_setting(mut self, setting: &str) -> Self {
+        self.file_settings.push(setting.to_owned());
+        self
+    }
+
+    pub fn resource(mut self, type_name: &str, schema: Schema) -> Self {
+        self.resources.insert(type_name.to_owned(), schema);
+        self
+    }
+
+    /// The version that objects of this type are stamped with, if it is not zero.
+    pub fn schema_version(mut self, type_name: &str, version: u64) -> Self {
+        self.schema_versions.insert(type_name.to_owned(), version);
+        self
+    }
+
+    pub fn data_source(mut self, type_name: &str, schema: Schema) -> Self {
+        self.data_sources.insert(type_name.to_owned(), schema);
+        self
+    }
+}

@@ -1,0 +1,47 @@
+use crate::Cells;
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use tokio::sync::OnceCell;
+
+/// One plan's view of one target. Its requests share what they have read.
+pub struct Session {
+    /// Take the stored objects as live.
+    pub skip_refresh: bool,
+    /// The plan will be applied, so a missing write privilege is an error instead of a warning.
+    pub for_apply: bool,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) cells: Cells,
+}
+
+pub(crate) type Memory = Mutex<HashMap<(TypeId, String), Arc<dyn Any + Send + Sync>>>;
+
+impl Session {
+    /// The result of `read`, which runs only if this plan has no `T` under `key` yet.
+    /// Errors are not kept.
+    pub async fn once<T, E>(
+        &self,
+        key: &str,
+        read: impl Future<Output = Result<T, E>>,
+    ) -> Result<Arc<T>, E>
+    where
+        T: Send + Sync + 'static,
+    {
+        let cell = self.shared::<OnceCell<Arc<T>>>(key);
+        let read = || async { read.await.map(Arc::new) };
+        cell.get_or_try_init(read).await.cloned()
+    }
+
+    /// This plan's one `T` under `key`, such as a tally. Requests can come twice, so count by address.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self, key: &str) -> Arc<T> {
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = memory.entry((TypeId::of::<T>(), key.to_owned()));
+        let shared = entry.or_insert_with(|| Arc::new(T::default()));
+        Arc::clone(shared).downcast().unwrap_or_default()
+    }
+
+    /// For reading: a plan changes nothing.
+    pub fn cells(&self) -> &Cells {
+        &self.cells
+    }
+}
