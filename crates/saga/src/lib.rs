@@ -1,1 +1,19 @@
-//! A run as a pure state machine.
+//! A run as a pure state machine: events in, journal records and commands out.
+//!
+//! Invariant: no I/O, no clock and no randomness in here. Every decision is a record first, and
+//! recovery applies the journalled records with the code that applied them when they were made.
+//! The caller must journal a [`Decision`]'s records before it carries out its commands, and must
+//! drop the saga if it cannot.
+
+mod agenda;
+mod decide;
+mod history;
+mod jobs;
+mod ledger;
+mod report;
+mod step;
+#[cfg(test)]
+mod tests;
+
+pub use decide::{Command, Decision, Event, Refusal};
+pub use history::{BrokenHistory, Saga};

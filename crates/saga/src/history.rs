@@ -1,0 +1,271 @@
+//! What a run's records add up to. Live decisions and replay both come through [`Saga::apply`].
+
+use crate::{
+    agenda::Agenda,
+    decide::Decision,
+    jobs::Traffic,
+    step::{Direction, IllegalMove, Progress},
+};
+use std::collections::BTreeMap;
+use underpin_proto::{
+    self as pb, Operation,
+    record::{self, Event, steered},
+};
+
+/// A journal that no saga could have written. It is refused instead of guessed at.
+#[derive(Debug, thiserror::Error)]
+#[error("the journal of this run does not add up: {0}")]
+pub struct BrokenHistory(String);
+
+impl From<IllegalMove> for BrokenHistory {
+    fn from(illegal: IllegalMove) -> Self {
+        Self(illegal.to_string())
+    }
+}
+
+fn broken(what: &str) -> BrokenHistory {
+    BrokenHistory(what.to_owned())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Course {
+    Forward,
+    RollBack,
+    Keep,
+    CleanUp,
+}
+
+pub struct Saga {
+    pub(crate) run: String,
+    pub(crate) plan: pb::RunPlan,
+    pub(crate) on_failure: pb::OnFailure,
+    pub(crate) parallelism: usize,
+    pub(crate) course: Course,
+    pub(crate) causes: Vec<pb::Diagnostic>,
+    /// Set while the run is halted, and once it has ended.
+    pub(crate) report: Option<pb::RunReport>,
+    pub(crate) progress: Vec<Progress>,
+    /// The steps of each change.
+    pub(crate) steps_of: Vec<Vec<usize>>,
+    /// For changes whose provider settings the plan did not know.
+    late_providers: BTreeMap<usize, pb::Provider>,
+
+    // These are not journalled: a planner that takes over works them out again.
+    pub(crate) agenda: Option<Agenda>,
+    pub(crate) traffic: Traffic,
+    pub(crate) outputs: Option<pb::Outputs>,
+    pub(crate) decision: Decision,
+}
+
+impl Saga {
+    /// Rebuilds a run from its records, of which a new run has just the first.
+    pub fn replay(records: &[pb::Record]) -> Result<Self, BrokenHistory> {
+        let Some((
+            pb::Record {
+                run,
+                event: Some(Event::Started(started)),
+                ..
+            },
+            rest,
+        )) = records.split_first()
+        else {
+            return Err(broken("it does not begin with the start of a run"));
+        };
+        let plan = started.plan.clone().unwrap_or_default();
+        let mut saga = Self {
+            run: run.clone(),
+            on_failure: started.on_failure(),
+            parallelism: match started.parallelism {
+                0 => usize::MAX,
+                jobs => jobs as usize,
+            },
+            course: Course::Forward,
+            causes: Vec::new(),
+            report: None,
+            progress: plan.steps.iter().map(|_| Progress::default()).collect(),
+            steps_of: index_steps(&plan)?,
+            late_providers: BTreeMap::new(),
+            agenda: None,
+            traffic: Traffic::default(),
+            outputs: None,
+            decision: Decision::default(),
+            plan,
+        };
+        for event in rest.iter().filter_map(|record| record.event.as_ref()) {
+            saga.apply(event)?;
+        }
+        Ok(saga)
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), BrokenHistory> {
+        if self.has_ended() {
+            return Err(broken("it goes on after the run's end"));
+        }
+        match event {
+            Event::Started(_) => return Err(broken("the run starts twice")),
+            Event::Taken(taken) => self.change_hands(taken),
+            Event::Asked(asked) => {
+                let inputs = self.plan.inputs.get_or_insert_default();
+                inputs.bundle.extend_from_slice(&asked.exchanges);
+            }
+            Event::Evaluated(evaluated) => self.fill_in(evaluated)?,
+            Event::Attempted(attempted) => self
+                .progress_mut(attempted.step)?
+                .begin(attempted.attempt, Direction::from_undo(attempted.undo))?,
+            Event::Checkpointed(saved) => self.progress_mut(saved.step)?.save(&saved.checkpoint)?,
+            Event::Settled(settled) => {
+                let outcome = settled.outcome.as_ref();
+                let outcome = outcome.ok_or_else(|| broken("a step settles with no outcome"))?;
+                self.progress_mut(settled.step)?
+                    .settle(outcome, settled.retry)?;
+            }
+            Event::Failed(failed) => self.causes.extend_from_slice(&failed.causes),
+            Event::Steered(steered) => self.steer(steered.course())?,
+            Event::Committed(_) if self.course == Course::Forward && self.causes.is_empty() => {
+                self.set_course(Course::CleanUp);
+            }
+            Event::Committed(_) => return Err(broken("a failed run commits")),
+            Event::Halted(report) | Event::Ended(report) => self.report = Some(report.clone()),
+        }
+        Ok(())
+    }
+
+    fn change_hands(&mut self, taken: &record::Taken) {
+        self.progress.iter_mut().for_each(Progress::void_attempt);
+        self.traffic = Traffic::default();
+        self.agenda = None;
+        let providers = self.plan.providers.iter_mut();
+        for provider in providers.chain(self.late_providers.values_mut()) {
+            for (name, value) in &mut provider.environment {
+                if let Some(fresh) = taken.environment.get(name) {
+                    value.clone_from(fresh);
+                }
+            }
+        }
+    }
+
+    fn fill_in(&mut self, evaluated: &record::Evaluated) -> Result<(), BrokenHistory> {
+        let index = evaluated.change as usize;
+        let change = self.plan.changes.get_mut(index);
+        let change = change.ok_or_else(|| broken("it names a change that is not in the plan"))?;
+        change.config.clone_from(&evaluated.config);
+        self.late_providers.entry(index).or_insert_with(|| {
+            let planned = &self.plan.providers[change.provider as usize];
+            evaluated.provider.as_ref().unwrap_or(planned).clone()
+        });
+        Ok(())
+    }
+
+    fn steer(&mut self, wanted: steered::Course) -> Result<(), BrokenHistory> {
+        let course = match (self.course, wanted) {
+            (Course::Forward, steered::Course::Forward) => {
+                self.causes.clear();
+                Course::Forward
+            }
+            (Course::Forward | Course::RollBack, steered::Course::RollBack) => Course::RollBack,
+            (Course::Forward | Course::RollBack, steered::Course::Keep) => Course::Keep,
+            (from, to) => return Err(BrokenHistory(format!("it turns from {from:?} to {to:?}"))),
+        };
+        self.progress.iter_mut().for_each(Progress::forgive);
+        self.report = None;
+        self.set_course(course);
+        Ok(())
+    }
+
+    fn set_course(&mut self, course: Course) {
+        self.course = course;
+        self.agenda = None;
+        self.traffic.forget_setbacks();
+    }
+
+    fn progress_mut(&mut self, step: u32) -> Result<&mut Progress, BrokenHistory> {
+        self.progress
+            .get_mut(step as usize)
+            .ok_or_else(|| broken("it names a step that is not in the plan"))
+    }
+
+    /// The approved plan, with all that the run has asked and evaluated since.
+    pub fn plan(&self) -> &pb::RunPlan {
+        &self.plan
+    }
+
+    /// Whether there is nothing to do until an operator steers it, or ever again.
+    pub fn is_at_rest(&self) -> bool {
+        self.report.is_some()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.report
+            .as_ref()
+            .is_some_and(|report| !report.status().is_open())
+    }
+
+    /// Whether the files still have to be evaluated with the results of steps.
+    pub fn wants_evaluation(&self) -> bool {
+        self.plan.evaluates && self.is_going_forward() && self.outputs.is_none()
+    }
+
+    pub(crate) fn is_going_forward(&self) -> bool {
+        self.course == Course::Forward && self.causes.is_empty()
+    }
+
+    pub(crate) fn is_evaluated(&self, change: usize) -> bool {
+        !self.plan.changes[change].deferred || self.late_providers.contains_key(&change)
+    }
+
+    pub(crate) fn provider_of(&self, change: usize) -> &pb::Provider {
+        let planned = &self.plan.providers[self.plan.changes[change].provider as usize];
+        self.late_providers.get(&change).unwrap_or(planned)
+    }
+
+    pub(crate) fn change_of(&self, step: usize) -> Option<usize> {
+        self.plan.steps[step].change.map(|change| change as usize)
+    }
+
+    pub(crate) fn operation(&self, step: usize) -> Operation {
+        self.plan.steps[step].operation()
+    }
+
+    pub(crate) fn step_for(&self, change: usize, operation: Operation) -> Option<usize> {
+        let mut steps = self.steps_of[change].iter().copied();
+        steps.find(|&step| self.operation(step) == operation)
+    }
+
+    /// The attributes that references to changed instances read, as far as steps have made them.
+    pub fn results(&self) -> impl Iterator<Item = (&str, &pb::Value)> {
+        (0..self.progress.len()).filter_map(|step| self.result_of(step))
+    }
+
+    pub(crate) fn result_of(&self, step: usize) -> Option<(&str, &pb::Value)> {
+        use Operation::*;
+        if !matches!(self.operation(step), Create | Update | Read) {
+            return None;
+        }
+        let address = self.plan.changes[self.change_of(step)?].address();
+        Some((address, self.progress[step].object()?.attributes.as_ref()?))
+    }
+}
+
+/// Checks every index in the plan once, so that the rest of this crate can trust them.
+fn index_steps(plan: &pb::RunPlan) -> Result<Vec<Vec<usize>>, BrokenHistory> {
+    let is_known = |change: &pb::Change| (change.provider as usize) < plan.providers.len();
+    if !plan.changes.iter().all(is_known) {
+        return Err(broken("a change has no provider"));
+    }
+    let mut steps_of = vec![Vec::new(); plan.changes.len()];
+    for (index, step) in plan.steps.iter().enumerate() {
+        let is_earlier = |&other: &u32| {
+            (other as usize) < index && plan.steps[other as usize].phase == step.phase
+        };
+        if !step.after.iter().all(is_earlier) {
+            return Err(broken("its steps are out of order"));
+        }
+        if step.operation() != Operation::Barrier {
+            step.change
+                .and_then(|change| steps_of.get_mut(change as usize))
+                .ok_or_else(|| broken("a step has no change"))?
+                .push(index);
+        }
+    }
+    Ok(steps_of)
+}

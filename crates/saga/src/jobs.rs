@@ -1,0 +1,196 @@
+//! Turns ready steps into jobs, as wide as the limits allow.
+
+use crate::{Command, Saga, step::Direction};
+use std::collections::{BTreeMap, BTreeSet};
+use underpin_proto::{self as pb, Operation, record};
+
+/// The work that is under way.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    /// Each running step's job, which goes by the number of its first step and attempt.
+    job_of: BTreeMap<usize, JobId>,
+    jobs: BTreeMap<JobId, RunningJob>,
+    in_use: BTreeMap<String, u32>,
+    pub(crate) resting: BTreeSet<usize>,
+    pub(crate) setbacks: BTreeMap<usize, Setbacks>,
+}
+
+type JobId = (usize, u32);
+
+struct RunningJob {
+    unsettled: usize,
+    limits: Vec<pb::Limit>,
+}
+
+#[derive(Default)]
+pub(crate) struct Setbacks {
+    pub(crate) reported: u32,
+    pub(crate) silences: u32,
+}
+
+impl Traffic {
+    pub(crate) fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    pub(crate) fn forget_setbacks(&mut self) {
+        self.resting.clear();
+        self.setbacks.clear();
+    }
+
+    pub(crate) fn leave(&mut self, step: usize) {
+        let Some(id) = self.job_of.remove(&step) else {
+            return;
+        };
+        let Some(job) = self.jobs.get_mut(&id) else {
+            return;
+        };
+        job.unsettled -= 1;
+        if job.unsettled == 0 {
+            for limit in &job.limits {
+                *self.in_use.entry(limit.key.clone()).or_default() -= 1;
+            }
+            self.jobs.remove(&id);
+        }
+    }
+
+    /// Adds the step to the job, if there is room under every limit that is new to that job.
+    fn join(&mut self, id: JobId, step: usize, limits: &[pb::Limit]) -> bool {
+        let held = self.jobs.get(&id).map_or(&[][..], |job| &job.limits);
+        let new: BTreeMap<&str, &pb::Limit> = limits
+            .iter()
+            .filter(|limit| held.iter().all(|held| held.key != limit.key))
+            .map(|limit| (limit.key.as_str(), limit))
+            .collect();
+        let in_use = |limit: &pb::Limit| self.in_use.get(&limit.key).copied().unwrap_or(0);
+        if new
+            .values()
+            .any(|limit| in_use(limit) >= limit.capacity.max(1))
+        {
+            return false;
+        }
+        let job = self.jobs.entry(id).or_insert(RunningJob {
+            unsettled: 0,
+            limits: Vec::new(),
+        });
+        for limit in new.into_values() {
+            *self.in_use.entry(limit.key.clone()).or_default() += 1;
+            job.limits.push(limit.clone());
+        }
+        job.unsettled += 1;
+        self.job_of.insert(step, id);
+        true
+    }
+}
+
+impl Saga {
+    pub(crate) fn dispatch(&mut self) {
+        let Some(mut agenda) = self.agenda.take() else {
+            return;
+        };
+        for (id, steps) in self.form_jobs(&agenda.ready) {
+            for step in &steps {
+                agenda.ready.remove(step);
+            }
+            self.start_job(id, &steps, agenda.direction);
+        }
+        self.agenda = Some(agenda);
+    }
+
+    fn form_jobs(&mut self, ready: &BTreeSet<usize>) -> BTreeMap<JobId, Vec<usize>> {
+        let mut formed: BTreeMap<JobId, Vec<usize>> = BTreeMap::new();
+        let mut open_batches: BTreeMap<(u32, i32, &str), JobId> = BTreeMap::new();
+        for &step in ready {
+            let (Some(change), Some(work)) = (self.change_of(step), &self.plan.steps[step].work)
+            else {
+                continue;
+            };
+            if needs_config(work.operation()) && !self.is_evaluated(change) {
+                continue;
+            }
+            let kind = (
+                self.plan.changes[change].provider,
+                work.operation,
+                work.batch_key.as_str(),
+            );
+            let batch = open_batches.get(&kind).copied().filter(|id| {
+                !work.batch_key.is_empty() && formed[id].len() < work.batch_size as usize
+            });
+            if batch.is_none() && self.traffic.jobs.len() >= self.parallelism {
+                continue;
+            }
+            let id = batch.unwrap_or((step, self.progress[step].attempt));
+            if self.traffic.join(id, step, &work.limits) {
+                formed.entry(id).or_default().push(step);
+                open_batches.insert(kind, id);
+            }
+        }
+        formed
+    }
+
+    fn start_job(&mut self, id: JobId, steps: &[usize], direction: Direction) {
+        let undo = direction == Direction::Undo;
+        for &step in steps {
+            self.record(record::Event::Attempted(record::Attempted {
+                step: step as u32,
+                attempt: self.progress[step].attempt + 1,
+                undo,
+            }));
+        }
+        let (first, _) = id;
+        let job = pb::Job {
+            run: self.run.clone(),
+            provider: self
+                .change_of(first)
+                .map(|change| self.provider_of(change).clone()),
+            operation: self.operation(first).into(),
+            undo,
+            tasks: steps.iter().filter_map(|&step| self.task(step)).collect(),
+            limits: self.traffic.jobs[&id].limits.clone(),
+            ..pb::Job::default()
+        };
+        self.decision
+            .commands
+            .push(Command::Dispatch(Box::new(job)));
+    }
+
+    fn task(&self, step: usize) -> Option<pb::Task> {
+        let index = self.change_of(step)?;
+        let change = &self.plan.changes[index];
+        let progress = &self.progress[step];
+        let operation = self.operation(step);
+        let (resource, object) = match operation {
+            Operation::Create | Operation::Read => (change.after.as_ref(), progress.object()),
+            Operation::Finish => (change.after.as_ref(), self.new_object(index)),
+            Operation::Delete => (change.before.as_ref(), self.old_object(index)),
+            _ => {
+                let before = change.before.as_ref();
+                (before, before.and_then(|before| before.object.as_ref()))
+            }
+        };
+        Some(pb::Task {
+            step: step as u32,
+            attempt: progress.attempt,
+            address: change.address().to_owned(),
+            r#type: resource
+                .map(|resource| resource.r#type.clone())
+                .unwrap_or_default(),
+            marker: self.marker(step),
+            config: change.config.clone().filter(|_| needs_config(operation)),
+            ignored: change.ignored.clone(),
+            object: object.cloned(),
+            approved: change.impact,
+            detail: self.plan.steps[step].work.as_ref()?.detail.clone(),
+            checkpoint: progress.checkpoint.clone(),
+            replan: change.deferred,
+        })
+    }
+
+    pub(crate) fn marker(&self, step: usize) -> String {
+        format!("{}-{step}", self.run)
+    }
+}
+
+fn needs_config(operation: Operation) -> bool {
+    !matches!(operation, Operation::Park | Operation::Delete)
+}

@@ -1,0 +1,148 @@
+//! What a run writes into its stack's state.
+
+use crate::Saga;
+use underpin_proto::{self as pb, Action, Operation};
+
+const OWED_DELETE: &str = "deleting it";
+
+impl Saga {
+    /// The commit: all that the run made, and the irreversible work that it now owes.
+    pub(crate) fn commit_change(&self, unix_millis: i64) -> pb::StateChange {
+        let mut state = self.plan.refresh.clone().unwrap_or_default();
+        if self.outputs.is_some() {
+            state.outputs.clone_from(&self.outputs);
+        }
+        for change in 0..self.plan.changes.len() {
+            self.enter(change, true, &mut state);
+        }
+        state.put_tombstones = self.tombstones(unix_millis);
+        state
+    }
+
+    /// Whatever stands at the end of a run that did not commit.
+    pub(crate) fn remainder_change(&self, unix_millis: i64) -> pb::StateChange {
+        let mut state = pb::StateChange {
+            put_tombstones: self.tombstones(unix_millis),
+            ..pb::StateChange::default()
+        };
+        for change in 0..self.plan.changes.len() {
+            self.enter(change, false, &mut state);
+        }
+        state
+    }
+
+    /// Pays off what the commit recorded as owed for this step.
+    pub(crate) fn clean_up_change(&self, step: usize, outcome: &pb::Outcome) -> pb::StateChange {
+        let mut state = pb::StateChange::default();
+        let Some(change) = self
+            .change_of(step)
+            .map(|change| &self.plan.changes[change])
+        else {
+            return state;
+        };
+        match self.operation(step) {
+            Operation::Delete => {
+                state
+                    .remove
+                    .extend(change.before.as_ref().map(|old| self.deposed_key(old)));
+            }
+            _ => state
+                .put
+                .extend(change.after.as_ref().map(|after| pb::Resource {
+                    object: outcome.object.clone(),
+                    owed: String::new(),
+                    ..after.clone()
+                })),
+        }
+        state
+    }
+
+    fn enter(&self, index: usize, committed: bool, state: &mut pb::StateChange) {
+        let change = &self.plan.changes[index];
+        let stands = |operation| self.standing(index, operation).is_some();
+        let new = change.after.as_ref().zip(self.new_object(index));
+
+        if let Some(old) = &change.before {
+            let superseded = match change.action() {
+                Action::Delete => committed || stands(Operation::Park),
+                _ => new.is_some(),
+            };
+            if superseded || stands(Operation::Delete) {
+                state.remove.extend(old.key.clone());
+            }
+            let awaits_delete = self.step_for(index, Operation::Delete).is_some();
+            if superseded && awaits_delete && !stands(Operation::Delete) {
+                state.put.push(pb::Resource {
+                    key: Some(self.deposed_key(old)),
+                    object: self.old_object(index).cloned(),
+                    owed: OWED_DELETE.to_owned(),
+                    ..old.clone()
+                });
+            }
+        }
+        if let Some((after, object)) = new {
+            let unfinished = self.step_for(index, Operation::Finish);
+            let unfinished = unfinished.filter(|&step| !self.progress[step].stands());
+            let owed = unfinished.and_then(|step| self.plan.steps[step].work.as_ref());
+            state.put.push(pb::Resource {
+                object: Some(object.clone()),
+                owed: owed
+                    .map(|work| work.irreversible.clone())
+                    .unwrap_or_default(),
+                ..after.clone()
+            });
+        }
+    }
+
+    fn deposed_key(&self, old: &pb::Resource) -> pb::ResourceKey {
+        let mut key = old.key.clone().unwrap_or_default();
+        if !old.is_deposed() {
+            key.deposed.clone_from(&self.run);
+        }
+        key
+    }
+
+    fn standing(&self, change: usize, operation: Operation) -> Option<usize> {
+        self.step_for(change, operation)
+            .filter(|&step| self.progress[step].stands())
+    }
+
+    fn standing_object(&self, change: usize, operation: Operation) -> Option<&pb::Object> {
+        self.progress[self.standing(change, operation)?].object()
+    }
+
+    /// The object that the change made or updated, if that stands.
+    pub(crate) fn new_object(&self, change: usize) -> Option<&pb::Object> {
+        let made = self.standing_object(change, Operation::Create);
+        let made = made.or_else(|| self.standing_object(change, Operation::Update))?;
+        self.standing_object(change, Operation::Finish)
+            .or(Some(made))
+    }
+
+    /// The object that the change deletes, as parking left it.
+    pub(crate) fn old_object(&self, change: usize) -> Option<&pb::Object> {
+        let stored = || self.plan.changes[change].before.as_ref()?.object.as_ref();
+        self.standing_object(change, Operation::Park)
+            .or_else(stored)
+    }
+
+    /// One for each create that may have made something which state does not hold.
+    fn tombstones(&self, unix_millis: i64) -> Vec<pb::Tombstone> {
+        let tombstone = |index: usize| {
+            let step = self.step_for(index, Operation::Create)?;
+            let progress = &self.progress[step];
+            let abandoned = progress.left_a_trace() && !progress.stands();
+            let after = self.plan.changes[index].after.as_ref()?;
+            (progress.may_land_late || abandoned).then(|| pb::Tombstone {
+                marker: self.marker(step),
+                address: after.address().to_owned(),
+                r#type: after.r#type.clone(),
+                provider: Some(self.provider_of(index).clone()),
+                checkpoint: progress.checkpoint.clone(),
+                keep: self.new_object(index).cloned(),
+                unix_millis,
+            })
+        };
+        (0..self.plan.changes.len()).filter_map(tombstone).collect()
+    }
+}

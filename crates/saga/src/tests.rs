@@ -1,0 +1,527 @@
+//! Small plans, driven by a script of outcomes. The trace is all that was asked of executors.
+
+use crate::{Command, Event, Refusal, Saga};
+use std::collections::{BTreeMap, VecDeque};
+use underpin_proto::{
+    self as pb, Action, Operation, RunStatus, outcome::Kind, record, steer_request::Order,
+    step::Phase,
+};
+
+/// Builds a plan from lines such as `vm Create after ip.Create` or `vm Delete later`.
+fn plan(lines: &[&str]) -> pb::RunPlan {
+    let mut plan = pb::RunPlan {
+        providers: vec![pb::Provider::default()],
+        ..pb::RunPlan::default()
+    };
+    let mut steps = BTreeMap::new();
+    for line in lines {
+        let words: Vec<&str> = line.split(' ').collect();
+        let operation = format!("OPERATION_{}", words[1].to_uppercase());
+        let operation = Operation::from_str_name(&operation).unwrap();
+        let known = plan
+            .changes
+            .iter()
+            .position(|change| change.address() == words[0]);
+        let index = known.unwrap_or_else(|| {
+            plan.changes.push(pb::Change::default());
+            plan.changes.len() - 1
+        });
+        describe(&mut plan.changes[index], words[0], operation);
+        let phase = if words.contains(&"later") {
+            Phase::CleanUp
+        } else {
+            Phase::Apply
+        };
+        plan.steps.push(pb::Step {
+            change: Some(index as u32),
+            work: Some(pb::Work {
+                operation: operation.into(),
+                irreversible: "growing".into(),
+                ..pb::Work::default()
+            }),
+            phase: phase.into(),
+            after: words
+                .iter()
+                .filter_map(|&word| steps.get(word).copied())
+                .collect(),
+        });
+        steps.insert(
+            format!("{}.{}", words[0], words[1]),
+            plan.steps.len() as u32 - 1,
+        );
+    }
+    plan
+}
+
+fn describe(change: &mut pb::Change, address: &str, operation: Operation) {
+    let resource = |object| pb::Resource {
+        key: Some(pb::ResourceKey {
+            address: address.into(),
+            deposed: String::new(),
+        }),
+        object,
+        ..pb::Resource::default()
+    };
+    if operation != Operation::Create {
+        change.before = Some(resource(Some(object("old"))));
+    }
+    if !matches!(operation, Operation::Park | Operation::Delete) {
+        change.after = Some(resource(None));
+    }
+    change.set_action(match (&change.before, &change.after, operation) {
+        (_, _, Operation::Update | Operation::Finish) => Action::Update,
+        (None, _, _) => Action::Create,
+        (_, None, _) => Action::Delete,
+        _ => Action::Replace,
+    });
+}
+
+fn object(name: &str) -> pb::Object {
+    pb::Object {
+        target: name.into(),
+        ..pb::Object::default()
+    }
+}
+
+struct Run {
+    saga: Saga,
+    journal: Vec<pb::Record>,
+    queue: VecDeque<pb::Job>,
+    trace: Vec<String>,
+    /// Outcomes other than success, by the task's line in the trace.
+    faults: Vec<(&'static str, Kind)>,
+}
+
+impl Run {
+    fn new(plan: pb::RunPlan, on_failure: pb::OnFailure, faults: &[(&'static str, Kind)]) -> Self {
+        let started = record::Started {
+            plan: Some(plan),
+            on_failure: on_failure.into(),
+            ..record::Started::default()
+        };
+        let journal = vec![pb::Record {
+            run: "r".into(),
+            event: Some(record::Event::Started(started)),
+            ..pb::Record::default()
+        }];
+        Self {
+            saga: Saga::replay(&journal).unwrap(),
+            journal,
+            queue: VecDeque::new(),
+            trace: Vec::new(),
+            faults: faults.to_vec(),
+        }
+    }
+
+    fn of(lines: &[&str], faults: &[(&'static str, Kind)]) -> Self {
+        let mut run = Self::new(plan(lines), pb::OnFailure::Rollback, faults);
+        run.finish();
+        run
+    }
+
+    fn decide(&mut self) {
+        let decision = self.saga.decide(1);
+        self.journal.extend(decision.records);
+        for command in decision.commands {
+            match command {
+                Command::Dispatch(job) => self.queue.push_back(*job),
+                Command::Rest { step, .. } => {
+                    self.saga.handle(Event::Rested { step });
+                    self.decide();
+                }
+                Command::Supply { .. } => {}
+            }
+        }
+    }
+
+    fn work_once(&mut self) -> bool {
+        self.decide();
+        let Some(job) = self.queue.pop_front() else {
+            return false;
+        };
+        for task in &job.tasks {
+            let prefix = if job.undo { "undo " } else { "" };
+            let line = format!("{prefix}{}.{:?}", task.address, job.operation());
+            let fault = self.faults.iter().find(|(at, _)| *at == line);
+            let outcome = pb::Outcome {
+                kind: fault.map_or(Kind::Done, |(_, kind)| *kind).into(),
+                object: Some(object(&format!("{:?}", job.operation()))),
+                ..pb::Outcome::default()
+            };
+            self.trace.push(line);
+            // Twice, as the bus may deliver it.
+            for outcome in [outcome.clone(), outcome].map(Box::new) {
+                self.saga.handle(Event::Outcome {
+                    step: task.step,
+                    attempt: task.attempt,
+                    outcome,
+                });
+            }
+        }
+        true
+    }
+
+    fn finish(&mut self) {
+        while self.work_once() {}
+    }
+
+    fn order(&mut self, order: Order) {
+        self.trace.clear();
+        self.saga.obey(order).unwrap();
+        self.finish();
+    }
+
+    fn crash(&mut self) {
+        self.queue.clear();
+        self.saga = Saga::replay(&self.journal).unwrap();
+        self.saga.handle(Event::Taken(record::Taken::default()));
+    }
+
+    fn status(&self) -> RunStatus {
+        self.journal
+            .iter()
+            .rev()
+            .find_map(pb::Record::status)
+            .unwrap()
+    }
+
+    fn report(&self) -> &pb::RunReport {
+        self.saga.report.as_ref().unwrap()
+    }
+
+    fn state_changes(&self) -> impl Iterator<Item = &pb::StateChange> {
+        self.journal
+            .iter()
+            .filter_map(|record| record.state_change.as_ref())
+    }
+
+    /// Each stored object, named after the operation that last touched it.
+    fn state(&self) -> Vec<String> {
+        let key = |key: &pb::ResourceKey| (key.address.clone(), key.deposed.clone());
+        let entry =
+            |resource: &pb::Resource| (key(resource.key.as_ref().unwrap()), resource.clone());
+        let before = self
+            .saga
+            .plan
+            .changes
+            .iter()
+            .filter_map(|change| change.before.as_ref());
+        let mut state: BTreeMap<_, _> = before.map(entry).collect();
+        for change in self.state_changes() {
+            for removed in &change.remove {
+                state.remove(&key(removed));
+            }
+            state.extend(change.put.iter().map(entry));
+        }
+        let line = |resource: pb::Resource| {
+            let name = &resource.object.as_ref().unwrap().target;
+            format!("{}={name} {}", resource.address(), resource.owed)
+                .trim()
+                .to_owned()
+        };
+        state.into_values().map(line).collect()
+    }
+
+    fn tombstones(&self) -> Vec<(&str, bool)> {
+        let all = self
+            .state_changes()
+            .flat_map(|change| &change.put_tombstones);
+        all.map(|stone| (stone.address.as_str(), stone.keep.is_some()))
+            .collect()
+    }
+}
+
+fn addresses(items: &[pb::run_report::Item]) -> Vec<&str> {
+    items.iter().map(|item| item.address.as_str()).collect()
+}
+
+const NODE: [&str; 2] = ["ip Create", "vm Create after ip.Create"];
+const MIXED: [&str; 7] = [
+    "ip Create",
+    "vm Park after ip.Create",
+    "vm Create after vm.Park",
+    "db Update after vm.Create",
+    "vm Delete later",
+    "db Finish later",
+    "gone Delete later after vm.Delete",
+];
+
+#[test]
+fn irreversible_work_waits_for_the_commit() {
+    let run = Run::of(&MIXED, &[]);
+    assert_eq!(
+        run.trace.join(" "),
+        "ip.Create vm.Park vm.Create db.Update vm.Delete db.Finish gone.Delete"
+    );
+    assert_eq!(run.status(), RunStatus::Committed);
+    assert_eq!(run.state(), ["db=Finish", "ip=Create", "vm=Create"]);
+    assert_eq!(
+        addresses(&run.report().committed),
+        ["ip", "vm", "db", "gone"]
+    );
+    assert_eq!(run.tombstones(), []);
+}
+
+#[test]
+fn any_failure_before_the_commit_is_undone_in_reverse() {
+    let steps = ["ip.Create", "vm.Park", "vm.Create", "db.Update"];
+    for (index, failing) in steps.into_iter().enumerate() {
+        let run = Run::of(&MIXED, &[(failing, Kind::Failed)]);
+        let undone: Vec<_> = steps[..=index]
+            .iter()
+            .rev()
+            .map(|step| format!("undo {step}"))
+            .collect();
+        assert_eq!(run.trace[index + 1..], undone);
+        assert_eq!(run.status(), RunStatus::RolledBack);
+        assert_eq!(run.state(), ["db=old", "gone=old", "vm=old"]);
+        assert!(failing.starts_with(&run.report().causes[0].address));
+    }
+}
+
+#[test]
+fn a_crash_at_any_point_changes_no_ending() {
+    for faults in [
+        &[][..],
+        &[("db.Update", Kind::Failed)],
+        &[("vm.Delete", Kind::Failed)],
+    ] {
+        let calm = Run::of(&MIXED, faults);
+        for jobs in 0..calm.trace.len() {
+            let mut run = Run::new(plan(&MIXED), pb::OnFailure::Rollback, faults);
+            (0..jobs).for_each(|_| assert!(run.work_once()));
+            run.decide();
+            run.crash();
+            run.finish();
+            assert_eq!((run.status(), run.state()), (calm.status(), calm.state()));
+        }
+    }
+}
+
+#[test]
+fn a_failed_clean_up_is_owed_and_holds_up_only_its_followers() {
+    let run = Run::of(&MIXED, &[("vm.Delete", Kind::Failed)]);
+    assert_eq!(run.status(), RunStatus::CommittedWithOwedWork);
+    assert_eq!(
+        run.state(),
+        [
+            "db=Finish",
+            "gone=old deleting it",
+            "ip=Create",
+            "vm=Create",
+            "vm=Park deleting it"
+        ]
+    );
+    assert_eq!(addresses(&run.report().owed), ["vm", "gone"]);
+    let run = Run::of(&MIXED, &[("db.Finish", Kind::Failed)]);
+    assert_eq!(run.state()[0], "db=Update growing");
+}
+
+#[test]
+fn an_address_is_held_until_its_vm_is_known_to_be_gone() {
+    let lines = [NODE[0], NODE[1], "other Create"];
+    let mut run = Run::of(
+        &lines,
+        &[
+            ("vm.Create", Kind::Failed),
+            ("undo vm.Create", Kind::Failed),
+        ],
+    );
+    assert_eq!(run.status(), RunStatus::NeedsAttention);
+    assert_eq!(addresses(&run.report().left), ["ip", "vm"]);
+    assert_eq!(addresses(&run.report().undone), ["other"]);
+
+    run.faults.clear();
+    run.crash();
+    run.order(Order::Resume);
+    assert_eq!(run.trace, ["undo vm.Create", "undo ip.Create"]);
+    assert_eq!(run.status(), RunStatus::RolledBack);
+}
+
+#[test]
+fn giving_up_on_an_undo_loses_track_of_nothing() {
+    let mut run = Run::of(
+        &NODE,
+        &[
+            ("vm.Create", Kind::Failed),
+            ("undo vm.Create", Kind::Failed),
+        ],
+    );
+    run.order(Order::Keep);
+    assert_eq!(run.status(), RunStatus::Kept);
+    assert_eq!(run.state(), ["ip=Create"]);
+    assert_eq!(run.tombstones(), [("vm", false)]);
+    assert_eq!(addresses(&run.report().left), ["vm"]);
+}
+
+#[test]
+fn a_replacement_whose_predecessor_is_gone_is_kept_with_all_it_needs() {
+    let lines = [
+        "ip Create",
+        "vm Delete after ip.Create",
+        "vm Create after vm.Delete",
+        "dns Create after vm.Create",
+    ];
+    let run = Run::of(&lines, &[("dns.Create", Kind::Failed)]);
+    assert_eq!(run.status(), RunStatus::PartlyRolledBack);
+    assert_eq!(run.state(), ["ip=Create", "vm=Create"]);
+
+    let run = Run::of(&lines, &[("vm.Create", Kind::Failed)]);
+    assert_eq!(run.status(), RunStatus::PartlyRolledBack);
+    assert_eq!(run.state(), [""; 0]);
+
+    let run = Run::of(&lines, &[("vm.Delete", Kind::Failed)]);
+    assert_eq!(run.status(), RunStatus::RolledBack);
+    assert_eq!(run.state(), ["vm=old"]);
+}
+
+#[test]
+fn a_paused_run_resumes_rolls_back_or_keeps() {
+    for (order, trace, status, state) in [
+        (
+            Order::Resume,
+            "vm.Create",
+            RunStatus::Committed,
+            &["ip=Create", "vm=Create"][..],
+        ),
+        (
+            Order::RollBack,
+            "undo vm.Create, undo ip.Create",
+            RunStatus::RolledBack,
+            &[],
+        ),
+        (
+            Order::Keep,
+            "undo vm.Create",
+            RunStatus::Kept,
+            &["ip=Create"],
+        ),
+    ] {
+        let mut run = Run::new(
+            plan(&NODE),
+            pb::OnFailure::Pause,
+            &[("vm.Create", Kind::Failed)],
+        );
+        run.finish();
+        assert_eq!(run.status(), RunStatus::Paused);
+        run.faults.clear();
+        run.crash();
+        run.order(order);
+        assert_eq!(
+            (run.trace.join(", ").as_str(), run.status()),
+            (trace, status)
+        );
+        assert_eq!(run.state(), state);
+        assert_eq!(run.saga.obey(order), Err(Refusal::Ended));
+    }
+}
+
+#[test]
+fn only_unclear_and_passing_setbacks_are_retried() {
+    for (kind, attempts, tombstones) in [
+        (Kind::Transient, 5, 0),
+        (Kind::Unknown, 5, 1),
+        (Kind::InDoubt, 1, 1),
+        (Kind::Failed, 1, 0),
+    ] {
+        let run = Run::of(&["vm Create"], &[("vm.Create", kind)]);
+        assert_eq!(
+            run.trace.iter().filter(|line| *line == "vm.Create").count(),
+            attempts
+        );
+        assert_eq!(run.status(), RunStatus::RolledBack);
+        assert_eq!(run.tombstones().len(), tombstones);
+    }
+}
+
+#[test]
+fn a_silent_worker_is_fenced_and_its_checkpoint_handed_on() {
+    let mut run = Run::new(plan(&["vm Create"]), pb::OnFailure::Rollback, &[]);
+    run.decide();
+    let first = run.queue.pop_front().unwrap();
+    let save = |text: &str| Event::Checkpoint {
+        step: 0,
+        attempt: 1,
+        checkpoint: text.into(),
+    };
+    run.saga.handle(save("id 101"));
+    run.saga.handle(Event::Silence {
+        step: 0,
+        attempt: 1,
+    });
+    run.saga.handle(save("from the zombie"));
+    run.decide();
+
+    let task = &run.queue[0].tasks[0];
+    assert_eq!((task.attempt, &task.checkpoint[..]), (2, &b"id 101"[..]));
+    assert_eq!(task.marker, first.tasks[0].marker);
+    run.finish();
+    assert_eq!(run.tombstones(), [("vm", true)]);
+}
+
+#[test]
+fn a_rollback_waits_for_running_steps_and_starts_no_new_ones() {
+    for order in [Order::Interrupt, Order::RollBack] {
+        let mut run = Run::new(plan(&NODE), pb::OnFailure::Rollback, &[]);
+        run.decide();
+        run.order(order);
+        assert_eq!(run.trace, ["ip.Create", "undo ip.Create"]);
+    }
+}
+
+#[test]
+fn jobs_are_batched_within_their_limits() {
+    let mut plan = plan(&["a Create", "b Create", "c Create", "d Create", "e Create"]);
+    for work in plan.steps.iter_mut().filter_map(|step| step.work.as_mut()) {
+        (work.batch_key, work.batch_size) = ("prefix".into(), 2);
+        work.limits = vec![pb::Limit {
+            key: "lock".into(),
+            capacity: 2,
+        }];
+    }
+    let mut run = Run::new(plan, pb::OnFailure::Rollback, &[]);
+    let sizes = |run: &Run| {
+        run.queue
+            .iter()
+            .map(|job| job.tasks.len())
+            .collect::<Vec<_>>()
+    };
+    run.decide();
+    assert_eq!(sizes(&run), [2, 2]);
+    run.work_once();
+    run.decide();
+    assert_eq!(sizes(&run), [2, 1]);
+}
+
+#[test]
+fn deferred_arguments_and_outputs_are_waited_for() {
+    let mut plan = plan(&NODE);
+    (plan.evaluates, plan.changes[1].deferred) = (true, true);
+    let mut run = Run::new(plan, pb::OnFailure::Rollback, &[]);
+    run.finish();
+    assert_eq!(run.trace, ["ip.Create"]);
+    assert!(run.saga.awaits_evaluation());
+
+    let evaluated = record::Evaluated {
+        change: 1,
+        ..record::Evaluated::default()
+    };
+    run.saga.handle(Event::Evaluated(Box::new(evaluated)));
+    run.finish();
+    assert_eq!((run.trace.len(), run.status()), (2, RunStatus::Applying));
+    run.saga.handle(Event::Outputs(pb::Outputs::default()));
+    run.finish();
+    assert_eq!(run.status(), RunStatus::Committed);
+}
+
+#[test]
+fn a_journal_with_a_lost_attempt_is_refused() {
+    let mut journal = Run::of(&NODE, &[]).journal;
+    journal.remove(1);
+    let refusal = Saga::replay(&journal).err().unwrap();
+    assert!(
+        refusal
+            .to_string()
+            .ends_with("a step that is Pending cannot settle")
+    );
+}
