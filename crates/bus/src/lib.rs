@@ -1,1 +1,20 @@
 //! Calls and job queues, in process or over NATS.
+//!
+//! A call goes to one replica of a [`Peer`] and waits for its reply. A job waits in a queue until
+//! a worker takes it. Both may be delivered more than once, so every handler must be idempotent.
+//!
+//! Invariant: code that uses a [`Bus`] behaves the same on either transport.
+
+mod bus;
+mod error;
+mod in_process;
+mod jobs;
+mod peer;
+mod server;
+mod transport;
+
+pub use bus::{Bus, MAX_BODY_BYTES};
+pub use error::{CallError, Error, Refusal};
+pub use jobs::{Delivery, Jobs};
+pub use peer::Peer;
+pub use server::{Router, Server};

@@ -1,0 +1,135 @@
+//! The interface that services use.
+
+use crate::in_process::InProcess;
+use crate::transport::Transport;
+use crate::{CallError, Error, Jobs, Peer, Router, Server};
+use prost::Message;
+use std::{fmt, sync::Arc, time::Duration};
+use tokio::time::{Instant, sleep};
+use underpin_proto::{self as pb, Call};
+
+/// The largest request, reply or job.
+pub const MAX_BODY_BYTES: usize = 256 << 20;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Bus {
+    transport: Arc<dyn Transport>,
+    twice: bool,
+}
+
+impl Bus {
+    /// A bus that joins only its own clones.
+    pub fn in_process() -> Self {
+        Self::over(InProcess::default())
+    }
+
+    fn over(transport: impl Transport + 'static) -> Self {
+        Self {
+            transport: Arc::new(transport),
+            twice: false,
+        }
+    }
+
+    /// Sends every call and job twice, to show that handlers are idempotent.
+    #[must_use]
+    pub fn delivering_twice(self) -> Self {
+        Self {
+            twice: true,
+            ..self
+        }
+    }
+
+    /// Calls one replica of a peer, and waits for as long as that replica lives.
+    pub async fn call<C: Call>(&self, peer: &Peer, request: &C) -> Result<C::Reply, CallError> {
+        let request = pb::Envelope {
+            call: C::NAME.to_owned(),
+            ..envelope(request)?
+        };
+        let copy = self.twice.then(|| request.clone());
+        let reply = self.transport.call(peer, request).await?;
+        if let Some(copy) = copy {
+            let _unheard = self.transport.call(peer, copy).await;
+        }
+        match reply.refusal {
+            Some(text) => Err(CallError::Refused(text)),
+            None => Ok(decode(&reply.body)?),
+        }
+    }
+
+    /// Repeats a call while the peer is absent or lost, for `patience` after the first failure.
+    ///
+    /// The error is that of the last try: after [`CallError::Nobody`], an earlier one may have arrived.
+    pub async fn call_patiently<C: Call>(
+        &self,
+        peer: &Peer,
+        request: &C,
+        patience: Duration,
+    ) -> Result<C::Reply, CallError> {
+        let mut first_failure = None;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let error = match self.call(peer, request).await {
+                Err(CallError::Nobody) if self.transport.may_return(peer) => CallError::Nobody,
+                Err(CallError::Lost) => CallError::Lost,
+                settled => return settled,
+            };
+            let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if waited >= patience {
+                return Err(error);
+            }
+            sleep(pause.min(patience - waited)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Answers calls to a peer. Its replicas share them.
+    pub async fn serve(&self, peer: &Peer, router: Router) -> Result<Server, Error> {
+        let server = Server::new(router);
+        self.transport.serve(peer, server.endpoint()).await?;
+        Ok(server)
+    }
+
+    /// A new address, for this process to serve as [`Peer::Callback`].
+    pub fn new_callback(&self) -> pb::Callback {
+        self.transport.new_callback()
+    }
+
+    /// Queues a job for any replica of an executor. After an error it may be queued all the same.
+    pub async fn enqueue(&self, executor: &str, job: &pb::Job) -> Result<(), Error> {
+        let job = envelope(job)?;
+        if self.twice {
+            self.transport.enqueue(executor, job.clone()).await?;
+        }
+        self.transport.enqueue(executor, job).await
+    }
+
+    /// Joins the workers of an executor's queue.
+    pub async fn jobs(&self, executor: &str) -> Jobs {
+        Jobs::new(self.transport.clone().jobs(executor))
+    }
+}
+
+impl fmt::Debug for Bus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Bus").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn envelope(message: &impl Message) -> Result<pb::Envelope, Error> {
+    let body = message.encode_to_vec();
+    if body.len() > MAX_BODY_BYTES {
+        return Err(Error::TooLarge(body.len()));
+    }
+    Ok(pb::Envelope {
+        trace: underpin_telemetry::inject(),
+        body,
+        ..Default::default()
+    })
+}
+
+pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, Error> {
+    M::decode(bytes).map_err(|error| Error::Unreadable(error.to_string()))
+}
