@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use underpin_values::{Number, NumberError, Value};
+use underpin_values::{Number, NumberError, Type, Value};
 
 use crate::{Answer, CallError, Context, Question};
 
@@ -81,6 +81,11 @@ impl Call<'_> {
         self.value(position).as_str().unwrap_or_default()
     }
 
+    /// A string argument to be parsed, without the byte order mark that editors may save.
+    pub(crate) fn document(&self, position: usize) -> &str {
+        self.text(position).trim_start_matches('\u{feff}')
+    }
+
     /// The argument for a parameter that is a list of strings.
     pub(crate) fn texts(&self, position: usize) -> Outcome<Vec<&str>> {
         let texts = self.value(position).elements().iter().map(Value::as_str);
@@ -135,5 +140,27 @@ impl Call<'_> {
             .host
             .ask(question)
             .map_err(|cause| Fault::new("the function could not get its input").detail(cause))
+    }
+
+    /// The host's result for a function that reads the clock or draws a random number.
+    pub(crate) fn impure(&self) -> Outcome {
+        let question = Question::Impure {
+            function: self.name.to_owned(),
+            call_site: self.context.call_site.to_owned(),
+        };
+        match self.ask(question)? {
+            Answer::Text(text) => Ok(text.into()),
+            other => unanswered(&other, Type::String),
+        }
+    }
+}
+
+/// The result of a call whose question did not get the kind of answer it asked for.
+pub(crate) fn unanswered(answer: &Answer, returns: Type) -> Outcome {
+    match answer {
+        Answer::Unknown => Ok(Value::unknown(returns)),
+        _ => Err(Fault::new(
+            "the function was given the wrong kind of input, which is a bug in Underpin",
+        )),
     }
 }

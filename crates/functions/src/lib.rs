@@ -6,9 +6,23 @@
 
 mod call;
 mod conversion;
+mod encoding;
+mod file;
+mod format;
 mod function;
+mod hash;
 mod host;
+mod json;
 mod limits;
+mod mapping;
+mod network;
+mod numeric;
+mod pattern;
+mod sequence;
+mod set;
+mod text;
+mod time;
+mod yaml;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -17,7 +31,23 @@ pub use function::{CallError, Function};
 pub use host::{Answer, Context, Entry, Host, Question};
 
 static LIBRARY: LazyLock<BTreeMap<&'static str, Function>> = LazyLock::new(|| {
-    let groups = [conversion::functions()];
+    let groups = [
+        conversion::functions(),
+        encoding::functions(),
+        file::functions(),
+        format::functions(),
+        hash::functions(),
+        json::functions(),
+        mapping::functions(),
+        network::functions(),
+        numeric::functions(),
+        pattern::functions(),
+        sequence::functions(),
+        set::functions(),
+        text::functions(),
+        time::functions(),
+        yaml::functions(),
+    ];
     groups
         .into_iter()
         .flatten()

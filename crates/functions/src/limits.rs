@@ -29,3 +29,16 @@ pub(crate) fn check_result(result: &Value) -> Outcome<()> {
     check_text(result.as_str().map_or(0, str::len))?;
     check_elements(result.elements().len() + result.entries().len())
 }
+
+/// For a value about to be written out as text. Its parts may be shared, and so cost little
+/// until then.
+pub(crate) fn check_spelled(value: &Value) -> Outcome<()> {
+    let (mut pending, mut bytes) = (vec![value], 0);
+    while let Some(value) = pending.pop() {
+        let keys: usize = value.entries().keys().map(String::len).sum();
+        bytes += 1 + keys + value.as_str().map_or(0, str::len);
+        check_text(bytes)?;
+        pending.extend(value.members());
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Regular expressions, in the RE2 dialect that Terraform uses.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use underpin_values::{Type, Value};
+
+use crate::call::{Call, Fault, Outcome};
+use crate::{Function, limits};
+
+pub(crate) fn functions() -> Vec<Function> {
+    let parameters = [Type::String, Type::String];
+    vec![
+        Function::new("regex", &parameters, Type::Any, regex),
+        Function::new("regexall", &parameters, Type::list(Type::Any), regexall),
+    ]
+}
+
+fn regex(call: &Call) -> Outcome {
+    let pattern = compile(call.text(0), 0)?;
+    let ty = match_type(&pattern)?;
+    let found = pattern.captures(call.text(1));
+    let found = found.ok_or_else(|| call.refuse(1, "the pattern matches no part of the string"))?;
+    Ok(match_value(&found, &ty))
+}
+
+fn regexall(call: &Call) -> Outcome {
+    let pattern = compile(call.text(0), 0)?;
+    let ty = match_type(&pattern)?;
+    let mut matches = Vec::new();
+    for found in pattern.captures_iter(call.text(1)) {
+        matches.push(match_value(&found, &ty));
+        limits::check_elements(matches.len() * (found.len() - 1).max(1))?;
+    }
+    Ok(Value::list(ty, matches))
+}
+
+fn match_type(pattern: &Regex) -> Outcome<Type> {
+    let groups = pattern.captures_len() - 1;
+    let names: Vec<&str> = pattern.capture_names().flatten().collect();
+    match names.len() {
+        0 if groups == 0 => Ok(Type::String),
+        0 => Ok(Type::tuple(vec![Type::String; groups])),
+        named if named == groups => Ok(Type::object(
+            names.into_iter().map(|name| (name, Type::String)),
+        )),
+        _ => Err(Fault::at(
+            0,
+            "the pattern must name all of its capture groups or none",
+        )),
+    }
+}
+
+fn match_value(found: &Captures, ty: &Type) -> Value {
+    let text = |group: Option<regex::Match>| Value::from(group.map(|group| group.as_str()));
+    match ty {
+        Type::Object(object) => Value::object(
+            object
+                .attributes
+                .keys()
+                .map(|name| (name, text(found.name(name)))),
+        ),
+        Type::Tuple(_) => Value::tuple(found.iter().skip(1).map(text)),
+        _ => text(found.get(0)),
+    }
+}
+
+pub(crate) fn replace_all(text: &str, pattern: &Regex, replacement: &str) -> Outcome {
+    let references = replacement.matches('$').count();
+    let (mut replaced, mut done) = (String::new(), 0);
+    for found in pattern.captures_iter(text) {
+        let Some(whole) = found.get(0) else { continue };
+        // One expansion alone could be far past the limit.
+        limits::check_text(
+            replaced
+                .len()
+                .max(references.saturating_sub(1).saturating_mul(whole.len())),
+        )?;
+        replaced.push_str(&text[done..whole.start()]);
+        found.expand(replacement, &mut replaced);
+        done = whole.end();
+    }
+    Ok((replaced + &text[done..]).into())
+}
+
+pub(crate) fn compile(pattern: &str, argument: usize) -> Outcome<Regex> {
+    Regex::new(&from_re2(pattern)).map_err(|cause| {
+        // The lines before the last draw the translated pattern, which the user never wrote.
+        let cause = cause.to_string();
+        let reason = cause
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
+        Fault::at(argument, "the regular expression is not valid").detail(reason)
+    })
+}
+
+/// Rewrites the places where the `regex` crate reads a pattern differently from RE2: there `\d`,
+/// `\w`, `\s` and `\b` are ASCII, classes do not nest or intersect, and a stray brace is literal.
+fn from_re2(pattern: &str) -> String {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)\A(?:\\Q.*?(?:\\E|\z)|\\[pPx]\{[^}]*\}|\\.|\[:\^?[a-z]+:\]|\[\^?\]?|\{[0-9]+(?:,[0-9]*)?\}|.)")
+            .expect("the pattern is a constant")
+    });
+    let (mut translated, mut rest, mut in_class) = (String::new(), pattern, false);
+    while let Some(found) = TOKEN.find(rest) {
+        let mut token = found.as_str();
+        if in_class && token.starts_with('[') && !token.starts_with("[:") {
+            token = "[";
+        }
+        rest = &rest[token.len()..];
+        match token {
+            r"\d" => translated += "[0-9]",
+            r"\D" => translated += "[^0-9]",
+            r"\w" => translated += "[0-9A-Za-z_]",
+            r"\W" => translated += "[^0-9A-Za-z_]",
+            r"\s" => translated += r"[\t\n\f\r ]",
+            r"\S" => translated += r"[^\t\n\f\r ]",
+            r"\b" | r"\B" if !in_class => translated += &format!("(?-u:{token})"),
+            r"\<" | r"\>" => translated += &token[1..],
+            "{" | "&" | "~" => translated += &regex::escape(token),
+            "[" if in_class => translated += r"\[",
+            _ if token.starts_with(r"\Q") => {
+                translated += &regex::escape(token[2..].trim_end_matches(r"\E"))
+            }
+            _ => {
+                in_class = if in_class {
+                    token != "]"
+                } else {
+                    token.starts_with('[') && !token.starts_with("[:")
+                };
+                translated += token;
+            }
+        }
+    }
+    translated
+}
