@@ -20,6 +20,8 @@ mod numeric;
 mod pattern;
 mod sequence;
 mod set;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time;
 mod yaml;

@@ -12,6 +12,8 @@ mod number;
 mod path;
 mod schema;
 mod set;
+#[cfg(test)]
+mod tests;
 mod types;
 mod value;
 
