@@ -1,0 +1,272 @@
+//! What appends and swaps do to the rows. The same code decides a request and replays it.
+
+use crate::error::OpenError;
+use crate::keys::{RowKey, Table};
+use crate::view::{Changes, Draft, Rows};
+use underpin_proto::frame::entry::Kind as Request;
+use underpin_proto::{self as pb, record::Event, row::Kind};
+
+/// How many of a stack's latest runs keep their records, and how many their summaries.
+pub(crate) const RUNS_WITH_RECORDS: u64 = 5;
+pub(crate) const RUNS_WITH_SUMMARIES: u64 = 1000;
+
+/// The stack that the receipts of swaps are filed under. No real one has this name.
+const SHARED: &str = "";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Verdict {
+    pub(crate) accepted: bool,
+    /// The stack's revision. Zero for a swap.
+    pub(crate) revision: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FoldError {
+    /// The request makes no sense, whatever the revision.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Store(#[from] OpenError),
+}
+
+type Result<T> = std::result::Result<T, FoldError>;
+
+fn invalid<T>(why: impl Into<String>) -> Result<T> {
+    Err(FoldError::Invalid(why.into()))
+}
+
+/// Decides a request. It belongs in the journal if, and only if, there are changes.
+pub(crate) fn decide(rows: &dyn Rows, request: &Request) -> Result<(Verdict, Changes)> {
+    let mut fold = Fold(Draft::over(rows));
+    let verdict = match request {
+        Request::Append(append) => fold.append(append)?,
+        Request::Swap(swap) => Verdict {
+            accepted: fold.swap(swap)?,
+            revision: 0,
+        },
+    };
+    Ok((verdict, fold.0.changes))
+}
+
+struct Fold<'a>(Draft<'a>);
+
+impl Fold<'_> {
+    fn append(&mut self, append: &pb::AppendRequest) -> Result<Verdict> {
+        let stack = &append.stack;
+        if stack == SHARED {
+            return invalid("an append names no stack");
+        }
+        let mut head = self.0.head(stack)?;
+        let current = head.revision == append.expected_revision;
+        if append.records.is_empty() {
+            return Ok(Verdict {
+                accepted: current,
+                revision: head.revision,
+            });
+        }
+        if !current {
+            // A repeat hears the revision of the first time, so a writer that has since been fenced stays so.
+            let receipt = self.0.receipt(stack, &append.id)?;
+            let revision = receipt
+                .as_ref()
+                .map_or(head.revision, |receipt| receipt.revision);
+            return Ok(Verdict {
+                accepted: receipt.is_some(),
+                revision,
+            });
+        }
+        for record in &append.records {
+            head.revision += 1;
+            if let Some(change) = &record.state_change {
+                self.change_state(&mut head, change)?;
+            }
+            if !record.run.is_empty() {
+                self.add_to_run(&mut head, record)?;
+            } else if record.event.is_some() {
+                return invalid("a record has an event but names no run");
+            }
+        }
+        let revision = head.revision;
+        self.put(stack, Kind::Head(head))?;
+        self.count_entry(stack, &append.id, revision)?;
+        Ok(Verdict {
+            accepted: true,
+            revision,
+        })
+    }
+
+    fn change_state(&mut self, head: &mut pb::row::Stack, change: &pb::StateChange) -> Result<()> {
+        let stack = &head.name;
+        for key in &change.remove {
+            self.remove(RowKey::resource(stack, key));
+        }
+        for marker in &change.remove_tombstones {
+            self.remove(Table::Tombstone.of(stack).text(marker));
+        }
+        let resources = change.put.iter().cloned().map(Kind::Resource);
+        let tombstones = change.put_tombstones.iter().cloned().map(Kind::Tombstone);
+        for row in resources
+            .chain(tombstones)
+            .chain(change.outputs.clone().map(Kind::Outputs))
+        {
+            self.put(stack, row)?;
+        }
+        if !change.remove.is_empty() || !change.put.is_empty() || change.outputs.is_some() {
+            head.state_revision = head.revision;
+        }
+        Ok(())
+    }
+
+    fn add_to_run(&mut self, head: &mut pb::row::Stack, record: &pb::Record) -> Result<()> {
+        let mut run = match (&record.event, self.0.run(&head.name, &record.run)?) {
+            (Some(Event::Started(_)), _) if !head.open_run.is_empty() => {
+                return invalid(format!("run {} still holds the stack", head.open_run));
+            }
+            (Some(Event::Started(_)), Some(_)) => {
+                return invalid(format!("there has already been a run {}", record.run));
+            }
+            (Some(Event::Started(started)), None) => self.start_run(head, record, started)?,
+            (_, Some(run)) if head.open_run == record.run => run,
+            _ => return invalid(format!("run {} does not hold the stack", record.run)),
+        };
+        summarise(run.summary.get_or_insert_default(), record);
+        if let Some(Event::Ended(_)) = record.event {
+            head.open_run.clear();
+        }
+        let row = pb::row::RunRecord {
+            index: run.records,
+            record: Some(record.clone()),
+        };
+        run.records += 1;
+        self.put(&head.name, Kind::RunRecord(row))?;
+        self.put(&head.name, Kind::Run(run))
+    }
+
+    fn start_run(
+        &mut self,
+        head: &mut pb::row::Stack,
+        record: &pb::Record,
+        started: &pb::record::Started,
+    ) -> Result<pb::row::Run> {
+        head.runs += 1;
+        head.open_run.clone_from(&record.run);
+        let order = pb::row::RunOrder {
+            number: head.runs,
+            run: record.run.clone(),
+        };
+        self.put(&head.name, Kind::RunOrder(order))?;
+        self.trim_history(head)?;
+
+        let plan = started.plan.as_ref();
+        let summary = pb::RunSummary {
+            id: record.run.clone(),
+            stack: head.name.clone(),
+            started_unix_millis: record.unix_millis,
+            started_by: started.started_by.clone(),
+            destroy: plan
+                .and_then(|plan| plan.inputs.as_ref())
+                .is_some_and(|inputs| inputs.destroy),
+            changes: plan.map_or(0, |plan| plan.changes.len() as u32),
+            ..Default::default()
+        };
+        Ok(pb::row::Run {
+            number: head.runs,
+            summary: Some(summary),
+            records: 0,
+        })
+    }
+
+    /// Each new run pushes one run out of each window.
+    fn trim_history(&mut self, head: &pb::row::Stack) -> Result<()> {
+        let stack = &head.name;
+        let order_of = |age| {
+            Table::RunOrder
+                .of(stack)
+                .number(head.runs.saturating_sub(age))
+        };
+        if let Some(Kind::RunOrder(old)) = self.0.get(&order_of(RUNS_WITH_RECORDS))? {
+            for index in 0..self.0.run(stack, &old.run)?.map_or(0, |run| run.records) {
+                self.remove(Table::RunRecord.of(stack).text(&old.run).number(index));
+            }
+        }
+        if let Some(Kind::RunOrder(old)) = self.0.get(&order_of(RUNS_WITH_SUMMARIES))? {
+            self.remove(Table::Run.of(stack).text(&old.run));
+            self.remove(order_of(RUNS_WITH_SUMMARIES));
+        }
+        Ok(())
+    }
+
+    fn swap(&mut self, swap: &pb::SwapCellsRequest) -> Result<bool> {
+        if swap.cells.is_empty() || self.0.receipt(SHARED, &swap.id)?.is_some() {
+            return Ok(true);
+        }
+        for cell in &swap.cells {
+            if self.0.cell(&cell.key)?.version != cell.version {
+                return Ok(false);
+            }
+        }
+        let version = self.count_entry(SHARED, &swap.id, 0)?;
+        for cell in &swap.cells {
+            match cell.value {
+                Some(_) => self.put(
+                    SHARED,
+                    Kind::Cell(pb::Cell {
+                        version,
+                        ..cell.clone()
+                    }),
+                )?,
+                None => self.remove(RowKey::cell(&cell.key)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Numbers an accepted request, and remembers its id.
+    fn count_entry(&mut self, stack: &str, id: &str, revision: u64) -> Result<u64> {
+        let entry = self.0.entries()? + 1;
+        self.put(SHARED, Kind::Totals(pb::row::Totals { entries: entry }))?;
+        if !id.is_empty() {
+            self.put(
+                stack,
+                Kind::Receipt(pb::row::Receipt {
+                    id: id.to_owned(),
+                    entry,
+                    revision,
+                }),
+            )?;
+        }
+        Ok(entry)
+    }
+
+    fn put(&mut self, stack: &str, kind: Kind) -> Result<()> {
+        let row = pb::Row {
+            stack: stack.to_owned(),
+            kind: Some(kind),
+        };
+        let Some(at) = RowKey::of(&row) else {
+            return invalid("a resource has no key");
+        };
+        self.0.changes.insert(at, Some(row));
+        Ok(())
+    }
+
+    fn remove(&mut self, at: RowKey) {
+        self.0.changes.insert(at, None);
+    }
+}
+
+fn summarise(summary: &mut pb::RunSummary, record: &pb::Record) {
+    if let Some(status) = record.status() {
+        summary.set_status(status);
+        summary.report = None;
+    }
+    match &record.event {
+        Some(Event::Taken(taken)) => summary.planner.clone_from(&taken.planner),
+        Some(Event::Halted(report)) => summary.report = Some(report.clone()),
+        Some(Event::Ended(report)) => {
+            summary.report = Some(report.clone());
+            summary.ended_unix_millis = record.unix_millis;
+        }
+        _ => {}
+    }
+}

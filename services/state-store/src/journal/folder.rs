@@ -1,0 +1,272 @@
+//! The journal in a state folder: one writer, and any number of readers.
+
+use super::file::{self, Found, HEADER_BYTES};
+use super::{Codec, Journal, Written};
+use crate::Access;
+use crate::error::{OpenError, Result, failed_to};
+use async_trait::async_trait;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use underpin_proto as pb;
+use underpin_seal::Key;
+
+const JOURNAL: &str = "journal";
+const NEXT_JOURNAL: &str = "journal.next";
+const LOCK: &str = "journal.lock";
+pub(crate) const VIEW_FOLDER: &str = "journal.view";
+
+pub(crate) struct FolderJournal {
+    folder: PathBuf,
+    codec: Codec,
+    /// That of the file being read. A snapshot replaces the file, and so the header.
+    header: Vec<u8>,
+    offset: u64,
+    /// Only the writer has one. A write under way shares it, since it cannot be cancelled.
+    lock: Option<Arc<Lock>>,
+    /// The writer has found the end, and nobody else can move it.
+    at_end: bool,
+}
+
+impl FolderJournal {
+    pub(crate) fn reader(folder: PathBuf, key: Key) -> Self {
+        let place = format!("the journal {}", folder.join(JOURNAL).display());
+        let codec = Codec { key, place };
+        Self {
+            folder,
+            codec,
+            header: Vec::new(),
+            offset: HEADER_BYTES,
+            lock: None,
+            at_end: false,
+        }
+    }
+
+    pub(crate) fn writer(folder: PathBuf, key: Key) -> Result<Self> {
+        prepare(&folder).map_err(failed_to("prepare the state folder", &folder))?;
+        let lock = Lock::take(&folder.join(LOCK))?.ok_or_else(|| locked(&folder))?;
+        let journal = Self::reader(folder, key);
+        if journal.open(Access::Read)?.is_none() {
+            let snapshot = Some(pb::Snapshot::default());
+            let first = pb::Frame {
+                sequence: 1,
+                snapshot,
+                ..Default::default()
+            };
+            let bytes = [
+                file::header(&journal.codec),
+                file::framed(&journal.codec.seal(&first)),
+            ];
+            replace(&journal.folder, &bytes.concat())
+                .map_err(failed_to("create", &journal.path()))?;
+        }
+        // Signed only now, so that a signed lock proves that there has been a journal.
+        lock.sign()
+            .map_err(failed_to("write", &journal.folder.join(LOCK)))?;
+        Ok(Self {
+            lock: Some(Arc::new(lock)),
+            ..journal
+        })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(JOURNAL)
+    }
+
+    /// `None` only if there has never been a journal here.
+    fn open(&self, access: Access) -> Result<Option<File>> {
+        let was_used = !self.header.is_empty()
+            || self.folder.join(VIEW_FOLDER).exists()
+            || fs::metadata(self.folder.join(LOCK)).is_ok_and(|lock| lock.len() > 0);
+        match File::options()
+            .read(true)
+            .write(access == Access::Write)
+            .open(self.path())
+        {
+            Ok(file) => Ok(Some(file)),
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                Err(failed_to("open", &self.path())(cause))
+            }
+            Err(_) if was_used => Err(self
+                .codec
+                .damaged("it is missing from a folder that has held state")),
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+#[async_trait]
+impl Journal for FolderJournal {
+    async fn next(&mut self) -> Result<Option<pb::Frame>> {
+        if self.at_end {
+            return Ok(None);
+        }
+        let access = if self.lock.is_some() {
+            Access::Write
+        } else {
+            Access::Read
+        };
+        let Some(file) = self.open(access)? else {
+            return Ok(None);
+        };
+        let path = self.path();
+        let header = file::read(&file, 0, HEADER_BYTES).map_err(failed_to("read", &path))?;
+        file::check_header(&self.codec, &header)?;
+        if header != self.header {
+            (self.header, self.offset) = (header, HEADER_BYTES);
+        }
+        match file::frame_at(&file, self.offset).map_err(failed_to("read", &path))? {
+            Found::Frame { sealed, end } => {
+                let frame = self.codec.open(&sealed)?;
+                self.offset = end;
+                Ok(Some(frame))
+            }
+            Found::Damage => Err(self.codec.damaged(format!(
+                "the frame at byte {} fails its checksum",
+                self.offset
+            ))),
+            // A file gets its name only once its snapshot is on disk, so that cannot be torn.
+            Found::End if self.offset == HEADER_BYTES => {
+                Err(self.codec.damaged("its snapshot is cut short"))
+            }
+            Found::End => {
+                if access == Access::Write {
+                    // The last writer may have died before it synced what we have just read.
+                    let trimmed = file.set_len(self.offset).and_then(|()| file.sync_all());
+                    trimmed.map_err(failed_to("write", &path))?;
+                    self.at_end = true;
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    async fn write(&mut self, frame: &pb::Frame) -> Result<Written> {
+        let lock = self.lock.clone().ok_or(OpenError::ReadOnly)?;
+        let is_snapshot = frame.snapshot.is_some();
+        let framed = file::framed(&self.codec.seal(frame));
+        let (offset, bytes) = if is_snapshot {
+            (0, [file::header(&self.codec), framed].concat())
+        } else {
+            (self.offset, framed)
+        };
+        let (folder, end) = (self.folder.clone(), offset + bytes.len() as u64);
+        let written = tokio::task::spawn_blocking(move || {
+            let _held = lock;
+            if is_snapshot {
+                replace(&folder, &bytes)
+            } else {
+                append(&folder, offset, &bytes)
+            }
+        });
+        let written = written.await.unwrap_or_else(|error| Err(error.into()));
+        written.map_err(failed_to("write", &self.path()))?;
+        self.offset = end;
+        Ok(Written::Durably)
+    }
+
+    fn place(&self) -> String {
+        self.codec.place.clone()
+    }
+}
+
+/// Opens the file by name each time, so that no write is acknowledged once it has been deleted.
+fn append(folder: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    let file = File::options().write(true).open(folder.join(JOURNAL))?;
+    if file.metadata()?.len() != offset {
+        return Err(io::Error::other("something else has changed it"));
+    }
+    file.write_all_at(bytes, offset)?;
+    file.sync_data()
+}
+
+/// A crash leaves either the old file or the new one.
+fn replace(folder: &Path, bytes: &[u8]) -> io::Result<()> {
+    let next = folder.join(NEXT_JOURNAL);
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&next)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    fs::rename(next, folder.join(JOURNAL))?;
+    File::open(folder)?.sync_all()
+}
+
+/// Keeps the folder from other users and from git. One that holds other things keeps its mode.
+fn prepare(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|path| !path.exists()).count();
+    fs::create_dir_all(&folder)?;
+    for parent in folder.ancestors().skip(1).take(missing) {
+        File::open(parent)?.sync_all()?;
+    }
+    let ours_alone = fs::read_dir(&folder)?.next().is_none();
+    if ours_alone {
+        // A mounted volume may not be ours to change. The files in it are private anyway.
+        let _not_the_owner = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+    }
+    let ignore = folder.join(".gitignore");
+    if !ignore.exists() {
+        fs::write(
+            ignore,
+            if ours_alone {
+                "*\n"
+            } else {
+                "/.gitignore\n/journal\n/journal.*\n"
+            },
+        )?;
+    }
+    Ok(())
+}
+
+fn locked(folder: &Path) -> OpenError {
+    let holder = fs::read_to_string(folder.join(LOCK)).unwrap_or_default();
+    let holder = holder
+        .lines()
+        .next()
+        .unwrap_or("another process")
+        .to_owned();
+    OpenError::Locked {
+        path: folder.to_owned(),
+        holder,
+    }
+}
+
+/// A lock that the operating system releases when its process ends.
+pub(crate) struct Lock(File);
+
+impl Lock {
+    /// `None` if it is held.
+    pub(crate) fn take(path: &Path) -> Result<Option<Self>> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path);
+        let file = file.map_err(failed_to("open", path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(failed_to("lock", path)(cause)),
+        }
+    }
+
+    fn sign(&self) -> io::Result<()> {
+        let holder = format!("process {}\n", std::process::id());
+        self.0.write_all_at(holder.as_bytes(), 0)?;
+        self.0.set_len(holder.len() as u64)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being started has a copy of the descriptor.
+        let _released_on_close = self.0.unlock();
+    }
+}

@@ -1,0 +1,83 @@
+//! A sequence of sealed frames, in a file or in a JetStream stream.
+
+mod file;
+mod folder;
+
+pub(crate) use folder::{FolderJournal, VIEW_FOLDER};
+
+use crate::error::{OpenError, Result};
+use async_trait::async_trait;
+use prost::Message;
+use underpin_proto as pb;
+use underpin_seal::Key;
+
+/// Raised only when an older release would misread what is written.
+const FORMAT: u32 = 1;
+const PURPOSE: &str = "journal frame";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Written {
+    Durably,
+    /// Another replica wrote first, so this frame is not in the journal.
+    Overtaken,
+}
+
+#[async_trait]
+pub(crate) trait Journal: Send {
+    /// The frame after the last one read or written, or the snapshot that replaced it. Cancel-safe.
+    async fn next(&mut self) -> Result<Option<pb::Frame>>;
+
+    /// Adds a frame, once `next` has found the end. A snapshot discards all before it.
+    async fn write(&mut self, frame: &pb::Frame) -> Result<Written>;
+
+    /// Names the journal in errors.
+    fn place(&self) -> String;
+}
+
+/// Turns frames into stored bytes and back, and says what is wrong with those it cannot read.
+struct Codec {
+    key: Key,
+    place: String,
+}
+
+impl Codec {
+    fn check_format(&self, format: u32) -> Result<()> {
+        match format {
+            0 => Err(self.damaged("it names no format")),
+            FORMAT => Ok(()),
+            _ => Err(OpenError::NewerFormat {
+                place: self.place.clone(),
+                format,
+            }),
+        }
+    }
+
+    fn check_key(&self, key_id: &str) -> Result<()> {
+        let given = self.key.id();
+        if key_id == given {
+            return Ok(());
+        }
+        Err(OpenError::WrongKey {
+            place: self.place.clone(),
+            needed: key_id.to_owned(),
+            given,
+        })
+    }
+
+    fn seal(&self, frame: &pb::Frame) -> Vec<u8> {
+        self.key.seal(PURPOSE, &frame.encode_to_vec())
+    }
+
+    fn open(&self, sealed: &[u8]) -> Result<pb::Frame> {
+        let plain = self.key.open(PURPOSE, sealed);
+        let plain = plain.map_err(|_| self.damaged("a frame has been altered"))?;
+        pb::Frame::decode(&*plain).map_err(|error| self.damaged(error.to_string()))
+    }
+
+    fn damaged(&self, problem: impl Into<String>) -> OpenError {
+        OpenError::Damaged {
+            place: self.place.clone(),
+            problem: problem.into(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Questions that the view answers.
+
+use crate::error::Result;
+use crate::keys::{RowKey, Table};
+use crate::view::{Rows, View};
+use std::cmp::Reverse;
+use underpin_proto::{self as pb, row::Kind};
+
+pub(crate) fn load(view: &View, request: &pb::LoadRequest) -> Result<pb::State> {
+    let head = view.head(&request.stack)?;
+    let mut state = pb::State {
+        revision: head.revision,
+        state_revision: head.state_revision,
+        open_run: head.open_run,
+        ..Default::default()
+    };
+    let tables: &[Table] = if request.brief {
+        &[Table::Tombstone]
+    } else {
+        &[Table::Tombstone, Table::Resource, Table::Outputs]
+    };
+    for table in tables {
+        for row in view.scan(&table.of(&request.stack)) {
+            match row?.kind {
+                Some(Kind::Tombstone(tombstone)) => state.tombstones.push(tombstone),
+                Some(Kind::Resource(resource)) => state.resources.push(resource),
+                Some(Kind::Outputs(outputs)) => state.outputs = Some(outputs),
+                _ => {}
+            }
+        }
+    }
+    Ok(state)
+}
+
+pub(crate) fn read_run(view: &View, request: &pb::ReadRunRequest) -> Result<pb::ReadRunReply> {
+    let prefix = Table::RunRecord.of(&request.stack).text(&request.run);
+    let mut records = Vec::new();
+    for row in view.scan_from(&prefix, &prefix.clone().number(request.after)) {
+        if let Some(Kind::RunRecord(row)) = row?.kind {
+            records.extend(row.record);
+        }
+    }
+    Ok(pb::ReadRunReply {
+        summary: view
+            .run(&request.stack, &request.run)?
+            .and_then(|run| run.summary),
+        records,
+        revision: view.head(&request.stack)?.revision,
+    })
+}
+
+pub(crate) fn runs(view: &View, request: &pb::RunsRequest) -> Result<pb::RunsReply> {
+    let table = if request.open_only {
+        Table::Head
+    } else {
+        Table::Run
+    };
+    let every_stack = request.stack.is_empty();
+    let prefix = if every_stack {
+        table.all()
+    } else {
+        table.of(&request.stack)
+    };
+    let mut runs = Vec::new();
+    for row in view.scan(&prefix) {
+        match row?.kind {
+            Some(Kind::Head(head)) => runs.extend(view.run(&head.name, &head.open_run)?),
+            Some(Kind::Run(run)) => runs.push(run),
+            _ => {}
+        }
+    }
+    runs.sort_by_key(|run| Reverse(run.number));
+    let mut runs: Vec<_> = runs.into_iter().filter_map(|run| run.summary).collect();
+    // Only clocks can order the runs of different stacks.
+    if every_stack {
+        runs.sort_by_key(|run| Reverse(run.started_unix_millis));
+    }
+    Ok(pb::RunsReply { runs })
+}
+
+pub(crate) fn cells(view: &View, request: &pb::GetCellsRequest) -> Result<pb::GetCellsReply> {
+    let mut cells = request
+        .keys
+        .iter()
+        .map(|key| view.cell(key))
+        .collect::<Result<Vec<_>>>()?;
+    if let Some(prefix) = &request.prefix {
+        let limit = if request.limit == 0 {
+            usize::MAX
+        } else {
+            request.limit as usize
+        };
+        for row in view.scan(&RowKey::cell(prefix)).take(limit) {
+            if let Some(Kind::Cell(cell)) = row?.kind {
+                cells.push(cell);
+            }
+        }
+    }
+    Ok(pb::GetCellsReply { cells })
+}
