@@ -1,1 +1,25 @@
-//! Simulators of Proxmox VE and NetBox.
+//! Simulators of Proxmox VE and NetBox, for tests, demos and rehearsals.
+//!
+//! A [`Lab`] serves a [`World`] over the real wire protocols, logs every request and fails on
+//! demand (see [`Fault`]).
+//!
+//! Invariant: nothing here is shared with Underpin's clients. The simulators follow the upstream
+//! servers, so that a client's misunderstanding shows up as a failure.
+
+mod control;
+mod fault;
+mod gateway;
+mod lab;
+mod netbox;
+mod proxmox;
+mod server;
+mod simulator;
+mod world;
+
+pub use fault::{Effect, Fault, FaultHandle, Matcher};
+pub use gateway::LoggedRequest;
+pub use lab::{Lab, Options, Snapshot};
+pub use netbox::{NetboxSnapshot, NetboxWorld};
+pub use proxmox::{GuestSnapshot, GuestStatus, ProxmoxSnapshot, ProxmoxWorld, VolumeSnapshot};
+pub use simulator::System;
+pub use world::{World, WorldError};

@@ -1,0 +1,159 @@
+//! Stands between the network and the simulators: logs each request and applies faults to it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::fault::{Effect, FaultHandle, Faults};
+use crate::simulator::{Request, Response, Simulator, System, TaskFate, decode_form};
+
+const SECRET_PARAMETERS: [&str; 2] = ["password", "cipassword"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoggedRequest {
+    pub system: System,
+    pub method: String,
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    /// A JSON body as it is, a form as an object of strings. Passwords are hidden.
+    pub body: Value,
+    pub is_write: bool,
+    /// What the simulator answered, even if the reply was then lost. `None` if it never did.
+    pub status: Option<u16>,
+}
+
+#[derive(Default)]
+pub(crate) struct Gateway {
+    pub(crate) faults: Mutex<Faults>,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// Keeps positions valid for requests that are in flight while the log is cleared.
+    cleared: usize,
+    requests: Vec<LoggedRequest>,
+}
+
+impl Gateway {
+    /// Answers a request. `None` closes the connection instead.
+    pub(crate) async fn pass<S: Simulator>(
+        &self,
+        simulator: &Mutex<S>,
+        request: Request,
+    ) -> Option<Response> {
+        let entry = describe::<S>(&request);
+        let strike = lock(&self.faults).strike(&entry, &identity::<S>(&entry));
+        let position = self.record(entry);
+        let answered = async |response: Response| {
+            let response = response.resolve().await;
+            self.record_status(position, response.status);
+            Some(response)
+        };
+        let handle = || answered(lock(simulator).handle(&request));
+        let handle_fated = |fate| answered(lock(simulator).handle_fated(&request, fate));
+
+        let Some((effect, FaultHandle { hits, released, .. })) = strike else {
+            return handle().await;
+        };
+        let response = match effect {
+            Effect::Refuse { status } => answered(S::refusal(status)).await,
+            Effect::FailTask => handle_fated(TaskFate::Fails).await,
+            Effect::SlowTask(duration) => handle_fated(TaskFate::Takes(duration)).await,
+            Effect::HoldTask => handle_fated(TaskFate::WaitsFor(released.clone())).await,
+            Effect::Hold | Effect::Slow(_) | Effect::LoseReply => handle().await,
+            Effect::DropRequest | Effect::HoldBefore => None,
+        };
+        // Counted only now, so that whoever waits for the hit sees its effect.
+        hits.send_modify(|hits| *hits += 1);
+        match effect {
+            Effect::LoseReply => return None,
+            Effect::Slow(delay) => drop(tokio::time::timeout(delay, released.cancelled()).await),
+            Effect::Hold => released.cancelled().await,
+            Effect::HoldBefore => {
+                released.cancelled().await;
+                return handle().await;
+            }
+            _ => {}
+        }
+        response
+    }
+
+    pub(crate) fn heal(&self) {
+        lock(&self.faults).handles().for_each(FaultHandle::release);
+    }
+
+    pub(crate) fn requests(&self) -> Vec<LoggedRequest> {
+        lock(&self.log).requests.clone()
+    }
+
+    pub(crate) fn clear_requests(&self) {
+        let log = &mut *lock(&self.log);
+        log.cleared += log.requests.len();
+        log.requests.clear();
+    }
+
+    fn record(&self, entry: LoggedRequest) -> usize {
+        let mut log = lock(&self.log);
+        log.requests.push(entry);
+        log.cleared + log.requests.len() - 1
+    }
+
+    fn record_status(&self, position: usize, status: u16) {
+        let mut log = lock(&self.log);
+        if let Some(entry) = position
+            .checked_sub(log.cleared)
+            .and_then(|index| log.requests.get_mut(index))
+        {
+            entry.status = Some(status);
+        }
+    }
+}
+
+fn describe<S: Simulator>(request: &Request) -> LoggedRequest {
+    let mut body = if request.body.is_empty() || request.has_json_body() {
+        serde_json::from_slice(&request.body).unwrap_or_default()
+    } else {
+        Value::from_iter(decode_form(&request.body))
+    };
+    let mut query = request.query.clone();
+    for name in SECRET_PARAMETERS {
+        if let Some(secret) = body.get_mut(name) {
+            *secret = "<hidden>".into();
+        }
+        for (_, secret) in query.iter_mut().filter(|(key, _)| key == name) {
+            *secret = "<hidden>".into();
+        }
+    }
+    LoggedRequest {
+        system: S::SYSTEM,
+        method: request.method.to_string(),
+        path: request.path.clone(),
+        query,
+        body,
+        is_write: S::is_write(request),
+        status: None,
+    }
+}
+
+/// What a request has in common with its retries.
+fn identity<S: Simulator>(request: &LoggedRequest) -> Value {
+    let is_stable = |name: &str| !S::VARY_ON_RETRY.contains(&name);
+    let query: Vec<_> = request
+        .query
+        .iter()
+        .filter(|(name, _)| is_stable(name))
+        .collect();
+    let mut body = request.body.clone();
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|name, _| is_stable(name));
+    }
+    json!([request.system, request.method, request.path, query, body])
+}
+
+/// Ignores poisoning: a bug that one request trips over should not fail all later ones.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

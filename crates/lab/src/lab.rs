@@ -1,0 +1,178 @@
+//! A running lab.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::gateway::{Gateway, lock};
+use crate::netbox::{self, Netbox, NetboxSnapshot};
+use crate::proxmox::{self, Proxmox};
+use crate::server::{Scheme, Server};
+use crate::simulator::Simulator;
+use crate::{Fault, FaultHandle, LoggedRequest, ProxmoxSnapshot, World, WorldError, control};
+
+const SETTLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Where a lab listens. Port 0, the default, picks a free one.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub bind: IpAddr,
+    pub proxmox_port: u16,
+    pub netbox_port: u16,
+    pub control_port: u16,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            bind: Ipv4Addr::LOCALHOST.into(),
+            proxmox_port: 0,
+            netbox_port: 0,
+            control_port: 0,
+        }
+    }
+}
+
+/// What exists in the lab, without history such as tasks and requests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    pub proxmox: ProxmoxSnapshot,
+    pub netbox: NetboxSnapshot,
+}
+
+/// The simulators and their control API. Everything stops when this is dropped.
+pub struct Lab {
+    systems: Arc<Systems>,
+    environment: BTreeMap<String, String>,
+    _servers: Vec<Server>,
+}
+
+/// What the Rust and HTTP controls share.
+pub(crate) struct Systems {
+    pub(crate) gateway: Gateway,
+    pub(crate) proxmox: Mutex<Proxmox>,
+    pub(crate) netbox: Mutex<Netbox>,
+}
+
+impl Lab {
+    pub async fn start(world: World) -> io::Result<Self> {
+        Self::start_with(world, Options::default()).await
+    }
+
+    pub async fn start_with(world: World, options: Options) -> io::Result<Self> {
+        let invalid =
+            |cause| io::Error::new(io::ErrorKind::InvalidInput, WorldError::Inconsistent(cause));
+        let systems = Arc::new(Systems {
+            gateway: Gateway::default(),
+            proxmox: Mutex::new(Proxmox::new(&world.proxmox).map_err(invalid)?),
+            netbox: Mutex::new(Netbox::new(world.netbox)),
+        });
+        for fault in world.faults {
+            lock(&systems.gateway.faults).arm(fault);
+        }
+
+        let on_port = |port| SocketAddr::new(options.bind, port);
+        let proxmox = serve(
+            &systems,
+            |all| &all.proxmox,
+            Scheme::Https,
+            on_port(options.proxmox_port),
+        )?;
+        let netbox = serve(
+            &systems,
+            |all| &all.netbox,
+            Scheme::Http,
+            on_port(options.netbox_port),
+        )?;
+        let control = control::serve(&systems, on_port(options.control_port))?;
+
+        let mut environment = BTreeMap::from([("UNDERPIN_LAB_URL".to_owned(), control.url())]);
+        environment.extend(proxmox::environment(&proxmox.url()));
+        environment.extend(netbox::environment(&netbox.url()));
+        Ok(Self {
+            systems,
+            environment,
+            _servers: vec![proxmox, netbox, control],
+        })
+    }
+
+    /// The providers' usual variables, pointing at this lab, and `UNDERPIN_LAB_URL`.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        self.environment.clone()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.systems.snapshot()
+    }
+
+    /// Requests to the simulators, in order of arrival.
+    pub fn requests(&self) -> Vec<LoggedRequest> {
+        self.systems.gateway.requests()
+    }
+
+    pub fn clear_requests(&self) {
+        self.systems.gateway.clear_requests();
+    }
+
+    /// Waits until no task is running.
+    pub async fn settled(&self) {
+        self.systems.settled().await;
+    }
+
+    pub fn inject(&self, fault: Fault) -> FaultHandle {
+        lock(&self.systems.gateway.faults).arm(fault)
+    }
+
+    /// Releases every fault. Offline nodes stay offline.
+    pub fn heal(&self) {
+        self.systems.gateway.heal();
+    }
+
+    /// Cuts a Proxmox node off, or reconnects it. Returns whether there is such a node.
+    pub fn set_node_online(&self, node: &str, online: bool) -> bool {
+        lock(&self.systems.proxmox).set_node_online(node, online)
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.heal();
+    }
+}
+
+impl Systems {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            proxmox: lock(&self.proxmox).snapshot(),
+            netbox: lock(&self.netbox).snapshot(),
+        }
+    }
+
+    pub(crate) async fn settled(&self) {
+        // Sleeping first gives requests that were just released their turn.
+        loop {
+            tokio::time::sleep(SETTLE_POLL_INTERVAL).await;
+            if !lock(&self.proxmox).is_busy() {
+                return;
+            }
+        }
+    }
+}
+
+fn serve<S: Simulator>(
+    systems: &Arc<Systems>,
+    simulator: fn(&Systems) -> &Mutex<S>,
+    scheme: Scheme,
+    address: SocketAddr,
+) -> io::Result<Server> {
+    let systems = Arc::clone(systems);
+    Server::start(scheme, address, move |request| {
+        let systems = Arc::clone(&systems);
+        async move { systems.gateway.pass(simulator(&systems), request).await }
+    })
+}

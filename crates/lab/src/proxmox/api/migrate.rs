@@ -1,0 +1,149 @@
+//! Moving a guest to another node.
+
+use serde_json::Value;
+
+use crate::proxmox::cluster::Cluster;
+use crate::proxmox::drive::Drive;
+use crate::proxmox::error::{Error, Result, ensure};
+use crate::proxmox::guest::Guest;
+use crate::proxmox::router::{Call, Endpoint};
+use crate::proxmox::schema::{choice, flag, formatted, integer, text};
+use crate::proxmox::storage::Image;
+use crate::proxmox::wire::Params;
+use crate::proxmox::{format, options};
+
+pub(super) fn endpoints() -> Vec<Endpoint> {
+    vec![
+        Endpoint::on_guest("POST", "/migrate", migrate)
+            .needs(&["VM.Migrate"])
+            .forks()
+            .takes([
+                formatted("target", format::NODE).required(),
+                flag("online"),
+                flag("with-local-disks"),
+                text("targetstorage"),
+                flag("force"),
+                flag("with-conntrack-state"),
+                integer("bwlimit").min(0),
+                formatted("migration_network", format::CIDR),
+                choice("migration_type", "secure insecure"),
+            ]),
+    ]
+}
+
+fn migrate(call: &mut Call<'_>) -> Result<Value> {
+    let params = call.params.clone();
+    let target = params.text("target");
+    if target == call.node {
+        return Err(Error::parameter("target", "target is local node."));
+    }
+    ensure!(
+        call.cluster.nodes.contains_key(target),
+        "no such cluster node '{target}'"
+    );
+    let guest = call.guest()?;
+    guest.check_lock()?;
+    ensure!(
+        params.flag("online") || !guest.is_running(),
+        "can't migrate running VM without --online"
+    );
+    for (_, drive) in guest.drives() {
+        drive.storage().map_or(Ok(()), |storage| {
+            call.cluster
+                .storages
+                .get(target, destination(&params, storage))
+                .map(drop)
+        })?;
+    }
+
+    let kind = if call.cluster.is_ha_managed(call.vmid) {
+        "hamigrate"
+    } else {
+        "qmigrate"
+    };
+    call.fork(kind, |task| async move {
+        task.edit(|_, guest| {
+            guest
+                .check_lock()
+                .map(|()| guest.config.insert("lock".into(), "migrate".into()))
+        })?;
+        let worked = task.work().await;
+        let outcome = task.edit(|cluster, guest| {
+            guest.config.remove("lock");
+            worked.and_then(|()| relocate(cluster, guest, &params))
+        });
+        // The cause is in the log only.
+        outcome.map_err(|cause| {
+            task.log(format!("ERROR: migration aborted: {cause}"));
+            Error::failed("migration aborted")
+        })
+    })
+}
+
+/// Reads `targetstorage`: `from:to` pairs, a storage for all the rest, or `1` for no change.
+fn destination<'a>(params: &'a Params, storage: &'a str) -> &'a str {
+    let rules = || format::split_list(params.text("targetstorage"));
+    let paired = rules().find_map(|rule| rule.strip_prefix(storage)?.strip_prefix(':'));
+    paired
+        .or(rules().find(|rule| !rule.contains(':') && *rule != "1"))
+        .unwrap_or(storage)
+}
+
+fn relocate(cluster: &mut Cluster, guest: &mut Guest, params: &Params) -> Result<()> {
+    let target = params.text("target");
+    ensure!(
+        cluster.is_online(target),
+        "Can't connect to destination address using public key"
+    );
+    let storages = &mut cluster.storages;
+    let mut local = Vec::new();
+    for (key, drive) in guest.drives_and_unused() {
+        let Some(volume) = storages
+            .volume(&guest.node, &drive.file)
+            .ok()
+            .filter(|volume| volume.node.is_some())
+        else {
+            continue;
+        };
+        let file = &drive.file;
+        ensure!(
+            !drive.is_cdrom() || drive.is_cloud_init(),
+            "can't migrate local disk '{file}': local cdrom image"
+        );
+        ensure!(
+            !volume.id.contains("base-") || guest.flag("template"),
+            "can't migrate '{file}' as it's a clone of a base image"
+        );
+        ensure!(
+            !guest.is_running()
+                || params.flag("with-local-disks")
+                || drive.is_cloud_init()
+                || !options::is_drive(key),
+            "can't live migrate attached local disks without with-local-disks option"
+        );
+        storages.for_images(target, destination(params, volume.storage()))?;
+        local.push((key.to_owned(), drive, volume.clone()));
+    }
+    for (key, drive, volume) in local {
+        let storage = destination(params, volume.storage());
+        if storage == volume.storage() {
+            storages.record(target, &volume.id, volume.bytes)?;
+        } else {
+            let image = if drive.is_cloud_init() {
+                Image::CloudInit
+            } else {
+                Image::Disk {
+                    bytes: volume.bytes,
+                    format: None,
+                }
+            };
+            let file = storages.allocate(target, storage, guest.vmid, image)?;
+            guest
+                .config
+                .insert(key, Drive { file, ..drive }.to_string());
+        }
+        storages.free(&guest.node, &volume.id);
+    }
+    target.clone_into(&mut guest.node);
+    Ok(())
+}

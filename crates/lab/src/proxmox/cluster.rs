@@ -1,0 +1,138 @@
+//! Everything that the simulated cluster remembers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::access::Accounts;
+use super::error::{Error, Result};
+use super::guest::{Config, Guest, Report, Vmid};
+use super::storage::Storages;
+use super::task::Task;
+use super::wire::Style;
+
+pub(super) struct Cluster {
+    pub(super) version: String,
+    pub(super) style: Style,
+    pub(super) timing: Timing,
+    pub(super) accounts: Accounts,
+    pub(super) nodes: BTreeMap<String, Node>,
+    pub(super) bridges: BTreeSet<String>,
+    pub(super) storages: Storages,
+    /// Each with its comment. Membership is recorded on the guest.
+    pub(super) pools: BTreeMap<String, Option<String>>,
+    pub(super) guests: BTreeMap<Vmid, Guest>,
+    /// Each with its node. Containers only take up ids.
+    pub(super) containers: BTreeMap<Vmid, String>,
+    pub(super) ha_resources: BTreeMap<Vmid, Config>,
+    pub(super) tasks: Vec<Task>,
+    /// What the nodes last told the cluster about their guests.
+    pub(super) reports: BTreeMap<Vmid, Report>,
+    pub(super) reported_at: Option<Instant>,
+    /// For the tasks that it forks.
+    pub(super) this: Weak<Mutex<Cluster>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    pub(super) task: Duration,
+    pub(super) lock_wait: Duration,
+    pub(super) report_interval: Duration,
+    pub(super) agent_start: Duration,
+}
+
+pub(super) struct Node {
+    pub(super) online: bool,
+    pub(super) cores: u64,
+    pub(super) memory_bytes: u64,
+}
+
+impl Cluster {
+    pub(super) fn share(self) -> Arc<Mutex<Self>> {
+        Arc::new_cyclic(|this| {
+            Mutex::new(Self {
+                this: this.clone(),
+                ..self
+            })
+        })
+    }
+
+    /// Fails as forwarding a request to the node would.
+    pub(super) fn reach(&self, name: &str) -> Result<&Node> {
+        match self.nodes.get(name) {
+            Some(node) if node.online => Ok(node),
+            Some(_) => Err(Error::new(595, "No route to host")),
+            None => Err(Error::failed(format!(
+                "hostname lookup '{name}' failed - failed to get address info for: {name}: Name or service not known"
+            ))),
+        }
+    }
+
+    /// A guest on another node is reported exactly like one that does not exist.
+    pub(super) fn guest(&self, node: &str, vmid: Vmid) -> Result<&Guest> {
+        self.guests
+            .get(&vmid)
+            .filter(|guest| guest.node == node)
+            .ok_or_else(|| no_config(node, vmid))
+    }
+
+    pub(super) fn guest_mut(&mut self, node: &str, vmid: Vmid) -> Result<&mut Guest> {
+        self.guests
+            .get_mut(&vmid)
+            .filter(|guest| guest.node == node)
+            .ok_or_else(|| no_config(node, vmid))
+    }
+
+    /// Lends out a guest together with the rest of the cluster. Changes stay even on an error.
+    pub(super) fn edit<T>(
+        &mut self,
+        node: &str,
+        vmid: Vmid,
+        change: impl FnOnce(&mut Self, &mut Guest) -> Result<T>,
+    ) -> Result<T> {
+        let mut guest = self.guest(node, vmid)?.clone();
+        let outcome = change(self, &mut guest);
+        self.guests.insert(vmid, guest);
+        outcome
+    }
+
+    /// The node of the VM or container that has this id.
+    pub(super) fn holder(&self, vmid: Vmid) -> Option<&String> {
+        self.guests
+            .get(&vmid)
+            .map(|guest| &guest.node)
+            .or(self.containers.get(&vmid))
+    }
+
+    pub(super) fn is_online(&self, node: &str) -> bool {
+        self.reach(node).is_ok()
+    }
+
+    pub(super) fn check_pool(&self, pool: &str) -> Result<()> {
+        if self.pools.contains_key(pool) {
+            Ok(())
+        } else {
+            Err(Error::forbidden(format!("pool '{pool}' does not exist")))
+        }
+    }
+
+    pub(super) fn collect_reports(&mut self) {
+        if self
+            .reported_at
+            .is_none_or(|then| then.elapsed() >= self.timing.report_interval)
+        {
+            self.reports = self
+                .guests
+                .iter()
+                .map(|(vmid, guest)| (*vmid, guest.report()))
+                .collect();
+            self.reported_at = Some(Instant::now());
+        }
+    }
+}
+
+fn no_config(node: &str, vmid: Vmid) -> Error {
+    Error::failed(format!(
+        "Configuration file 'nodes/{node}/qemu-server/{vmid}.conf' does not exist"
+    ))
+}
