@@ -1,0 +1,227 @@
+//! The answers that an evaluation depends on. Each question is put once and its answer kept, so
+//! that any planner can repeat the evaluation without the submitter.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use prost::Message;
+use tokio::runtime::Handle;
+use underpin_bus::{Bus, Peer};
+use underpin_functions::{Answer, Entry, Host, Question};
+use underpin_proto as pb;
+use underpin_proto::{answer, question};
+
+use crate::evaluation::Stage;
+
+const PLAN_TIMESTAMP: &str = "plantimestamp";
+
+pub(crate) struct Bundle {
+    bus: Bus,
+    submitter: Option<Peer>,
+    stage: Stage,
+    runtime: Handle,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// By encoded question.
+    answers: HashMap<Vec<u8>, pb::Answer>,
+    fresh: Vec<pb::Exchange>,
+    silence: Option<String>,
+}
+
+impl Bundle {
+    pub(crate) fn new(
+        bus: &Bus,
+        known: &[pb::Exchange],
+        submitter: Option<pb::Callback>,
+        stage: Stage,
+    ) -> Self {
+        let answers = known
+            .iter()
+            .filter_map(|known| {
+                Some((
+                    known.question.as_ref()?.encode_to_vec(),
+                    known.answer.clone()?,
+                ))
+            })
+            .collect();
+        Self {
+            bus: bus.clone(),
+            submitter: submitter.map(Peer::Callback),
+            stage,
+            runtime: Handle::current(),
+            ledger: Mutex::new(Ledger {
+                answers,
+                ..Ledger::default()
+            }),
+        }
+    }
+
+    pub(crate) fn take_fresh(&self) -> Vec<pb::Exchange> {
+        std::mem::take(&mut self.ledger().fresh)
+    }
+
+    /// Fails if a question went unanswered. `try` and `can` swallow such errors, and must not
+    /// turn a lost connection into another value.
+    pub(crate) fn check_complete(&self) -> Result<(), pb::Diagnostic> {
+        match &self.ledger().silence {
+            None => Ok(()),
+            Some(cause) => Err(pb::Diagnostic::error("the files cannot be read")
+                .with_detail(cause)
+                .with_hint("run the command again from the folder that holds them")),
+        }
+    }
+
+    pub(crate) async fn environment(
+        &self,
+        names: &[String],
+    ) -> Result<BTreeMap<String, String>, String> {
+        if names.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let names = question::Names {
+            names: names.to_vec(),
+        };
+        match self.answer(question::Kind::Environment(names)).await? {
+            answer::Kind::Variables(variables) => Ok(variables.values),
+            _ => Err(misfit()),
+        }
+    }
+
+    pub(crate) async fn file(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        match self
+            .answer(question::Kind::ReadFile(path.to_owned()))
+            .await?
+        {
+            answer::Kind::File(bytes) => Ok(Some(bytes)),
+            answer::Kind::Missing(_) => Ok(None),
+            _ => Err(misfit()),
+        }
+    }
+
+    pub(crate) async fn directory(&self, path: &str) -> Result<Option<answer::Directory>, String> {
+        match self
+            .answer(question::Kind::ListDirectory(path.to_owned()))
+            .await?
+        {
+            answer::Kind::Directory(directory) => Ok(Some(directory)),
+            answer::Kind::Missing(_) => Ok(None),
+            _ => Err(misfit()),
+        }
+    }
+
+    async fn text(&self, question: question::Kind) -> Result<Answer, String> {
+        match self.answer(question).await? {
+            answer::Kind::Text(text) => Ok(Answer::Text(text)),
+            _ => Err(misfit()),
+        }
+    }
+
+    async fn answer(&self, kind: question::Kind) -> Result<answer::Kind, String> {
+        let question = pb::Question { kind: Some(kind) };
+        let key = question.encode_to_vec();
+        let known = self.ledger().answers.get(&key).cloned();
+        let answer = match known {
+            Some(answer) => answer,
+            None => {
+                let answer = self.find_out(&question).await;
+                let mut ledger = self.ledger();
+                let answer = answer.inspect_err(|cause| ledger.silence = Some(cause.clone()))?;
+                ledger.answers.insert(key, answer.clone());
+                ledger.fresh.push(pb::Exchange {
+                    question: Some(question),
+                    answer: Some(answer.clone()),
+                });
+                answer
+            }
+        };
+        match answer.kind {
+            Some(answer::Kind::Error(problem)) => Err(problem),
+            kind => kind.ok_or_else(misfit),
+        }
+    }
+
+    async fn find_out(&self, question: &pb::Question) -> Result<pb::Answer, String> {
+        if let Some(question::Kind::Impure(call)) = &question.kind {
+            return Ok(pb::Answer {
+                kind: Some(impure(call)),
+            });
+        }
+        if let Some(cause) = self.ledger().silence.clone() {
+            return Err(cause);
+        }
+        let Some(submitter) = &self.submitter else {
+            return Err("Whoever submitted the files is no longer there to ask.".to_owned());
+        };
+        let answer = self.bus.call(submitter, question).await;
+        answer.map_err(|error| format!("Whoever submitted the files did not answer: {error}."))
+    }
+
+    async fn translate(&self, question: Question) -> Result<Answer, String> {
+        let nothing = question::Nothing {};
+        match question {
+            Question::ReadFile(path) => Ok(Answer::File(self.file(&path).await?.map(Into::into))),
+            Question::ListDirectory(path) => {
+                Ok(Answer::Directory(self.directory(&path).await?.map(entries)))
+            }
+            Question::Variables => match self.answer(question::Kind::Variables(nothing)).await? {
+                answer::Kind::Variables(variables) => Ok(Answer::Variables(variables.values)),
+                _ => Err(misfit()),
+            },
+            Question::HomeDirectory => self.text(question::Kind::HomeDirectory(nothing)).await,
+            Question::WorkingDirectory => {
+                self.text(question::Kind::WorkingDirectory(nothing)).await
+            }
+            Question::Impure { function, .. } if function == PLAN_TIMESTAMP => {
+                self.text(question::Kind::Impure(function)).await
+            }
+            Question::Impure {
+                function,
+                call_site,
+            } => match self.stage {
+                Stage::Plan => Ok(Answer::Unknown),
+                Stage::Apply => {
+                    self.text(question::Kind::Impure(format!("{function}@{call_site}")))
+                        .await
+                }
+            },
+        }
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Call this only from a blocking thread.
+impl Host for Bundle {
+    fn ask(&self, question: Question) -> Result<Answer, String> {
+        self.runtime.block_on(self.translate(question))
+    }
+}
+
+fn impure(call: &str) -> answer::Kind {
+    match call.split_once('@').map_or(call, |(function, _)| function) {
+        "uuid" => answer::Kind::Text(uuid::Uuid::new_v4().to_string()),
+        "timestamp" | PLAN_TIMESTAMP => {
+            answer::Kind::Text(format!("{:.0}", jiff::Timestamp::now()))
+        }
+        other => answer::Kind::Error(format!("the planner cannot evaluate `{other}`")),
+    }
+}
+
+fn entries(directory: answer::Directory) -> Vec<Entry> {
+    let entry = |is_directory| move |name| Entry { name, is_directory };
+    let files = directory.files.into_iter().map(entry(false));
+    let mut entries: Vec<_> = files
+        .chain(directory.directories.into_iter().map(entry(true)))
+        .collect();
+    entries.sort();
+    entries
+}
+
+fn misfit() -> String {
+    "the submitter's answer does not fit the question".to_owned()
+}

@@ -1,0 +1,307 @@
+//! One evaluation of a configuration, for a plan or during a run.
+//!
+//! The language blocks while the submitter answers, so all of it runs on blocking threads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use underpin_bus::Refusal;
+use underpin_language::{
+    self as language, Configuration, Instance, InstanceAddress, ProviderAddress, ProviderSettings,
+    ProviderSource, VariableArgument, Walk,
+};
+use underpin_proto as pb;
+use underpin_values::Value;
+
+use crate::Planner;
+use crate::bundle::Bundle;
+use crate::catalog::{Dialect, Dialects, StoredDialect};
+use crate::diagnostics::{self, any_error, from_language};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// `timestamp` and `uuid` are unknown.
+    Plan,
+    Apply,
+}
+
+pub(crate) struct Evaluation {
+    files: Files,
+    walk: Arc<Mutex<Walk>>,
+}
+
+/// A configuration with the dialects that it is written in.
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub(crate) bundle: Arc<Bundle>,
+    pub(crate) configuration: Arc<Configuration>,
+    pub(crate) dialects: Arc<Dialects>,
+}
+
+pub(crate) async fn validate(
+    planner: Arc<Planner>,
+    request: pb::ValidateRequest,
+) -> Result<pb::ValidateReply, Refusal> {
+    let bundle = Bundle::new(&planner.bus, &[], request.submitter, Stage::Plan);
+    let diagnostics = match Files::load(&planner, bundle, &HashMap::new()).await {
+        Ok(files) => files.validate().await,
+        Err(problems) => problems,
+    };
+    Ok(pb::ValidateReply {
+        diagnostics: diagnostics::condense(diagnostics),
+    })
+}
+
+impl Files {
+    pub(crate) async fn load(
+        planner: &Planner,
+        bundle: Bundle,
+        stored: &HashMap<ProviderSource, StoredDialect>,
+    ) -> Result<Self, Vec<pb::Diagnostic>> {
+        let bundle = Arc::new(bundle);
+        let host = Arc::clone(&bundle);
+        let configuration = blocking(&bundle, move || Configuration::load(&*host))
+            .await?
+            .map_err(from_language)?;
+        let dialects = planner
+            .catalog
+            .choose(configuration.providers(), stored)
+            .await?;
+        Ok(Self {
+            bundle,
+            configuration: Arc::new(configuration),
+            dialects: Arc::new(dialects),
+        })
+    }
+
+    /// Checks every block, also those that have no instances.
+    pub(crate) async fn validate(&self) -> Vec<pb::Diagnostic> {
+        let Self {
+            bundle,
+            configuration,
+            dialects,
+        } = self.clone();
+        let check = move || {
+            let mut found = configuration.warnings().to_vec();
+            found.extend(language::validate(&configuration, &*dialects, &*bundle));
+            from_language(found)
+        };
+        blocking(&self.bundle, check)
+            .await
+            .unwrap_or_else(|problems| problems)
+    }
+
+    /// Begins to evaluate. The diagnostics beside the evaluation are warnings about variables.
+    pub(crate) async fn evaluate(
+        self,
+        arguments: &[pb::VariableArgument],
+    ) -> Result<(Evaluation, Vec<pb::Diagnostic>), Vec<pb::Diagnostic>> {
+        let arguments: Vec<_> = arguments
+            .iter()
+            .map(variable_argument)
+            .collect::<Result<_, _>>()?;
+        let Self {
+            bundle,
+            configuration,
+            dialects,
+        } = self.clone();
+        let begin = move || -> Result<_, Vec<language::Diagnostic>> {
+            let variables = configuration.variables(&*bundle, &arguments)?;
+            let warnings = from_language(variables.warnings());
+            Ok((
+                Walk::new(configuration, dialects, variables, bundle)?,
+                warnings,
+            ))
+        };
+        let (walk, warnings) = blocking(&self.bundle, begin)
+            .await?
+            .map_err(from_language)?;
+        Ok((
+            Evaluation {
+                files: self,
+                walk: Arc::new(Mutex::new(walk)),
+            },
+            warnings,
+        ))
+    }
+}
+
+impl Evaluation {
+    /// Answers come from the bundle of `inputs` first, and then from the submitter.
+    pub(crate) async fn open(
+        planner: &Arc<Planner>,
+        inputs: &pb::Inputs,
+        submitter: Option<pb::Callback>,
+        stage: Stage,
+    ) -> Result<Self, Vec<pb::Diagnostic>> {
+        let bundle = Bundle::new(&planner.bus, &inputs.bundle, submitter, stage);
+        let files = Files::load(planner, bundle, &HashMap::new()).await?;
+        let (evaluation, _warnings) = files.evaluate(&inputs.variables).await?;
+        Ok(evaluation)
+    }
+
+    pub(crate) fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// Takes the attributes of finished instances, and returns the instances that this makes ready.
+    pub(crate) async fn advance(
+        &mut self,
+        supplied: Vec<(InstanceAddress, Value)>,
+    ) -> Result<Vec<Instance>, Vec<pb::Diagnostic>> {
+        let (ready, diagnostics) = self.advance_despite_errors(supplied, Vec::new()).await?;
+        if any_error(&diagnostics) {
+            Err(diagnostics)
+        } else {
+            Ok(ready)
+        }
+    }
+
+    /// Goes on with whatever depends neither on a mistake nor on a `failed` instance.
+    pub(crate) async fn advance_despite_errors(
+        &mut self,
+        supplied: Vec<(InstanceAddress, Value)>,
+        failed: Vec<InstanceAddress>,
+    ) -> Result<(Vec<Instance>, Vec<pb::Diagnostic>), Vec<pb::Diagnostic>> {
+        let walk = Arc::clone(&self.walk);
+        let advance = move || {
+            let mut walk = lock(&walk);
+            for (address, attributes) in supplied {
+                walk.supply(&address, attributes);
+            }
+            for address in &failed {
+                walk.abandon(address);
+            }
+            (walk.ready(), from_language(walk.take_diagnostics()))
+        };
+        blocking(&self.files.bundle, advance).await
+    }
+
+    pub(crate) fn provider_settings(&self, address: &ProviderAddress) -> ProviderSettings {
+        lock(&self.walk).provider(address)
+    }
+
+    /// The provider's settings with its environment variables and files, but without a target.
+    pub(crate) async fn provider(
+        &self,
+        address: &ProviderAddress,
+    ) -> Result<pb::Provider, Vec<pb::Diagnostic>> {
+        let settings = self.provider_settings(address);
+        let refuse = |problem: String| {
+            vec![diagnostics::at(
+                settings.location.as_ref(),
+                pb::Diagnostic::error(problem),
+            )]
+        };
+        let Some(dialect) = self.files.dialects.get(&address.source) else {
+            return Err(refuse(format!(
+                "provider `{}` is not supported",
+                address.source
+            )));
+        };
+        let environment = self
+            .files
+            .bundle
+            .environment(&dialect.variables)
+            .await
+            .map_err(refuse)?;
+        let files = self
+            .provider_files(dialect, &settings.value, &environment)
+            .await
+            .map_err(refuse)?;
+        Ok(pb::Provider {
+            address: address.to_string(),
+            executor: dialect.executor.clone(),
+            dialect: dialect.name.clone(),
+            settings: Some((&settings.value).into()),
+            environment,
+            files,
+            target: String::new(),
+        })
+    }
+
+    async fn provider_files(
+        &self,
+        dialect: &Dialect,
+        settings: &Value,
+        environment: &BTreeMap<String, String>,
+    ) -> Result<BTreeMap<String, Vec<u8>>, String> {
+        let mut files = BTreeMap::new();
+        for pb::dialect::FileSetting {
+            attribute,
+            variable,
+        } in &dialect.file_settings
+        {
+            let setting = settings.get(attribute);
+            let (path, origin) = if setting.is_null() {
+                (environment.get(variable).map(String::as_str), variable)
+            } else {
+                (setting.as_str(), attribute)
+            };
+            if let Some(path) = path.filter(|path| !path.is_empty()) {
+                let contents = self.files.bundle.file(path).await?;
+                let contents = contents
+                    .ok_or_else(|| format!("the file that `{origin}` names does not exist"))?;
+                files.insert(attribute.clone(), contents);
+            }
+        }
+        Ok(files)
+    }
+
+    /// What was asked and answered since the last call.
+    pub(crate) fn take_exchanges(&self) -> Vec<pb::Exchange> {
+        self.files.bundle.take_fresh()
+    }
+
+    /// The outputs evaluated so far. As in Terraform, a null output is no output.
+    pub(crate) fn outputs(&self) -> pb::Outputs {
+        let outputs = lock(&self.walk).outputs();
+        let values = outputs
+            .into_iter()
+            .filter(|(_, output)| !output.value.is_null())
+            .map(|(name, output)| (name, (&output.value.marked_if(output.sensitive)).into()));
+        pb::Outputs {
+            values: values.collect(),
+        }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        lock(&self.walk).is_finished()
+    }
+}
+
+fn variable_argument(
+    argument: &pb::VariableArgument,
+) -> Result<VariableArgument, Vec<pb::Diagnostic>> {
+    use pb::variable_argument::Kind;
+    let parsed = match &argument.kind {
+        Some(Kind::File(path)) => Some(VariableArgument::File(path.clone())),
+        Some(Kind::Assignment(text)) => text
+            .split_once('=')
+            .map(|(name, value)| VariableArgument::Assignment(name.to_owned(), value.to_owned())),
+        None => None,
+    };
+    // The text is not repeated, as it may be a secret that lost its name.
+    parsed.ok_or_else(|| {
+        vec![
+            pb::Diagnostic::error("a `-var` option has no `=`")
+                .with_hint("write it as `-var name=value`"),
+        ]
+    })
+}
+
+async fn blocking<T: Send + 'static>(
+    bundle: &Bundle,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Vec<pb::Diagnostic>> {
+    let result = tokio::task::spawn_blocking(work).await;
+    bundle.check_complete().map_err(|problem| vec![problem])?;
+    result.map_err(|_| {
+        let problem = pb::Diagnostic::error("the evaluation of the files stopped unexpectedly");
+        vec![problem.with_hint("this is a bug in Underpin; the planner's log has the details")]
+    })
+}
+
+fn lock(walk: &Mutex<Walk>) -> MutexGuard<'_, Walk> {
+    walk.lock().unwrap_or_else(PoisonError::into_inner)
+}

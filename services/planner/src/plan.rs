@@ -1,0 +1,227 @@
+//! Makes a plan: surveys what is against what the files say, settles who makes way for whom,
+//! orders the work, and says it all in a form fit for people. Nothing here writes.
+
+mod claims;
+mod finding;
+mod graph;
+#[cfg(test)]
+mod graph_tests;
+mod guard;
+mod stored;
+mod subject;
+mod summary;
+mod survey;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use underpin_bus::Refusal;
+use underpin_proto as pb;
+use underpin_proto::Action;
+use underpin_proto::diagnostic::Severity;
+
+use self::claims::Resolution;
+use self::finding::Finding;
+use self::stored::Stored;
+use self::survey::{Survey, Surveyed};
+use crate::bundle::Bundle;
+use crate::diagnostics::{self, any_error};
+use crate::evaluation::{Files, Stage};
+use crate::{Planner, ticket};
+
+type Problems = Vec<pb::Diagnostic>;
+
+pub(crate) async fn plan(
+    planner: Arc<Planner>,
+    request: pb::PlanRequest,
+) -> Result<pb::PlanReply, Refusal> {
+    let state = planner.load(&request.stack).await?;
+    let in_flight = in_flight(&planner, &request.stack, &state.open_run).await?;
+    let mut planning = Planning {
+        planner: &planner,
+        request: &request,
+        state: &state,
+        in_flight,
+        diagnostics: Vec::new(),
+    };
+    let plan = match planning.make().await {
+        Ok(plan) => Some(plan),
+        Err(problems) => {
+            planning.diagnostics.extend(problems);
+            None
+        }
+    };
+    Ok(pb::PlanReply {
+        diagnostics: diagnostics::condense(planning.diagnostics),
+        plan,
+    })
+}
+
+/// The addresses that the open run is changing.
+async fn in_flight(planner: &Planner, stack: &str, run: &str) -> Result<HashSet<String>, Refusal> {
+    if run.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let request = pb::ReadRunRequest {
+        stack: stack.to_owned(),
+        run: run.to_owned(),
+        ..Default::default()
+    };
+    let records = planner.store(&request).await?.records;
+    let plan = records.into_iter().find_map(|record| match record.event? {
+        pb::record::Event::Started(started) => started.plan,
+        _ => None,
+    });
+    Ok(plan
+        .iter()
+        .flat_map(|plan| &plan.changes)
+        .map(|change| change.address().to_owned())
+        .collect())
+}
+
+struct Planning<'a> {
+    planner: &'a Planner,
+    request: &'a pb::PlanRequest,
+    state: &'a pb::State,
+    in_flight: HashSet<String>,
+    diagnostics: Vec<pb::Diagnostic>,
+}
+
+impl Planning<'_> {
+    async fn make(&mut self) -> Result<pb::Plan, Problems> {
+        let surveyed = self.survey().await?;
+        let resolution = claims::resolve(&surveyed.subjects);
+        self.report(claim_diagnostics(
+            &resolution,
+            &surveyed.findings,
+            &self.in_flight,
+        ))?;
+        let steps = graph::steps(&surveyed.subjects, &resolution);
+
+        let stored_outputs = self.state.outputs.clone().unwrap_or_default();
+        let mut plan = summary::summarise(&surveyed, &steps, &stored_outputs)
+            .map_err(|problem| vec![problem])?;
+        for entry in &mut plan.entries {
+            entry.in_flight = self.in_flight.contains(&entry.address);
+        }
+        plan.open_run.clone_from(&self.state.open_run);
+        plan.hash = summary::hash(
+            &self.request.stack,
+            self.state.state_revision,
+            &surveyed.providers,
+            &plan,
+        );
+
+        let run_plan = self.run_plan(surveyed, steps, &plan.hash);
+        let refreshes = run_plan
+            .refresh
+            .as_ref()
+            .is_some_and(|each| !each.put.is_empty() || !each.remove.is_empty());
+        if plan.open_run.is_empty()
+            && (refreshes || !plan.entries.is_empty() || !plan.outputs.is_empty())
+        {
+            plan.ticket = ticket::seal(&self.planner.options.key, &run_plan);
+        }
+        Ok(plan)
+    }
+
+    async fn survey(&mut self) -> Result<Surveyed, Problems> {
+        let stored = Stored::index(self.state).map_err(|problem| vec![problem])?;
+        let bundle = Bundle::new(
+            &self.planner.bus,
+            &[],
+            self.request.submitter.clone(),
+            Stage::Plan,
+        );
+        let files = Files::load(self.planner, bundle, &stored.dialects()).await?;
+        self.report(files.validate().await)?;
+        self.report(
+            guard::lost_state(&files, self.request, self.state)
+                .await
+                .into_iter()
+                .collect(),
+        )?;
+        let (evaluation, warnings) = files.evaluate(&self.request.variables).await?;
+        self.report(warnings)?;
+        Survey::new(
+            self.planner,
+            self.request,
+            evaluation,
+            stored,
+            &mut self.diagnostics,
+        )
+        .run()
+        .await
+    }
+
+    fn report(&mut self, diagnostics: Vec<pb::Diagnostic>) -> Result<(), Problems> {
+        if any_error(&diagnostics) {
+            return Err(diagnostics);
+        }
+        self.diagnostics.extend(diagnostics);
+        Ok(())
+    }
+
+    fn run_plan(&self, surveyed: Surveyed, steps: Vec<pb::Step>, hash: &str) -> pb::RunPlan {
+        let unknown =
+            |value| diagnostics::decode(Some(value)).is_ok_and(|value| !value.is_wholly_known());
+        let evaluates = surveyed.outputs.values.values().any(unknown)
+            || surveyed
+                .findings
+                .iter()
+                .any(|each| each.change.deferred && each.change.action() != Action::None);
+        let mut refresh = pb::StateChange {
+            outputs: Some(surveyed.outputs),
+            ..Default::default()
+        };
+        let mut plan = pb::RunPlan {
+            stack: self.request.stack.clone(),
+            hash: hash.to_owned(),
+            state_revision: self.state.state_revision,
+            inputs: Some(pb::Inputs {
+                variables: self.request.variables.clone(),
+                destroy: self.request.destroy,
+                bundle: surveyed.bundle,
+            }),
+            providers: surveyed.providers,
+            steps,
+            evaluates,
+            ..Default::default()
+        };
+        for finding in surveyed.findings {
+            finding.refresh(&mut refresh);
+            if finding.change.action() != Action::None {
+                plan.changes.push(finding.change);
+            } else if evaluates && finding.change.after.is_some() {
+                plan.settled
+                    .insert(finding.address, (&finding.attributes).into());
+            }
+        }
+        plan.refresh = Some(refresh);
+        plan
+    }
+}
+
+/// What the open run has made is not in state yet, and so looks like someone else's.
+fn claim_diagnostics(
+    resolution: &Resolution,
+    findings: &[Finding],
+    in_flight: &HashSet<String>,
+) -> Vec<pb::Diagnostic> {
+    let clashes = resolution.clashes.iter().map(|(index, clash)| {
+        let finding = &findings[*index];
+        if in_flight.contains(&finding.address) {
+            let clash = clash
+                .clone()
+                .with_hint("it is probably the open run's; plan again once that has ended");
+            finding.about(diagnostics::with_severity(Severity::Note, clash))
+        } else {
+            finding.about(clash.clone())
+        }
+    });
+    let others = resolution
+        .diagnostics
+        .iter()
+        .map(|(index, each)| findings[*index].about(each.clone()));
+    others.chain(clashes).collect()
+}

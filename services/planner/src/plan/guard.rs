@@ -1,0 +1,41 @@
+//! Keeps an apply from making a second copy of what Terraform already manages.
+
+use underpin_proto as pb;
+
+use crate::diagnostics;
+use crate::evaluation::Files;
+
+const TERRAFORM_STATE: &str = "terraform.tfstate";
+
+pub(super) async fn lost_state(
+    files: &Files,
+    request: &pb::PlanRequest,
+    state: &pb::State,
+) -> Option<pb::Diagnostic> {
+    if request.new_stack || state.state_revision > 0 || !state.open_run.is_empty() {
+        return None;
+    }
+    let backend = files.configuration.backend();
+    let evidence = match backend {
+        Some((kind, _)) => format!("The files name a `{kind}` backend"),
+        None => {
+            let root = files.bundle.directory(".").await.ok()??;
+            root.files.iter().find(|name| *name == TERRAFORM_STATE)?;
+            format!("There is a {TERRAFORM_STATE}")
+        }
+    };
+    let new = if request.for_apply {
+        pb::Diagnostic::error
+    } else {
+        pb::Diagnostic::warning
+    };
+    let diagnostic = new("Terraform may already manage these resources")
+        .with_detail(format!(
+            "{evidence}, but Underpin has no state for this stack, so it would take everything for new."
+        ))
+        .with_hint("use `-new-stack` only if none of it exists yet; otherwise import Terraform's state first");
+    Some(diagnostics::at(
+        backend.map(|(_, location)| location),
+        diagnostic,
+    ))
+}

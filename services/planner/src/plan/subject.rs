@@ -1,0 +1,71 @@
+//! What ordering needs to know of one instance or old object.
+
+use underpin_proto as pb;
+use underpin_proto::{Action, Operation};
+
+#[derive(Default)]
+pub(super) struct Subject {
+    pub(super) address: String,
+    /// Its address without the instance key, as dependencies name it.
+    pub(super) resource: String,
+    pub(super) action: Action,
+    /// What it depends on in the files, and what the stored object depended on.
+    pub(super) depends_on: Vec<String>,
+    pub(super) depended_on: Vec<String>,
+    pub(super) create_before_destroy: bool,
+    pub(super) offered: Vec<pb::Work>,
+    pub(super) held: Vec<pb::Claim>,
+    pub(super) wanted: Vec<pb::Claim>,
+    pub(super) cascades_to: Vec<String>,
+    pub(super) clashes: Vec<pb::Clash>,
+}
+
+impl Subject {
+    pub(super) fn work(&self, operation: Operation) -> Option<&pb::Work> {
+        self.offered
+            .iter()
+            .find(|work| work.operation() == operation)
+    }
+
+    /// The operation that gives it its new attributes.
+    pub(super) fn main_operation(&self) -> Option<Operation> {
+        match self.action {
+            Action::Create | Action::Replace => Some(Operation::Create),
+            Action::Update => Some(Operation::Update),
+            Action::Read => Some(Operation::Read),
+            Action::None | Action::Delete => None,
+        }
+    }
+
+    /// An operation that its action needs and its executor did not offer.
+    pub(super) fn missing_operation(&self) -> Option<Operation> {
+        let delete = self.is_removed().then_some(Operation::Delete);
+        self.main_operation()
+            .into_iter()
+            .chain(delete)
+            .find(|operation| self.work(*operation).is_none())
+    }
+
+    /// Whether the stored object goes, with or without a successor.
+    pub(super) fn is_removed(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Replace)
+    }
+
+    pub(super) fn can_park(&self) -> bool {
+        self.work(Operation::Park).is_some()
+    }
+
+    /// Whether the old object should go on running while its successor is made.
+    pub(super) fn outlives_creation(&self) -> bool {
+        self.action == Action::Replace && self.create_before_destroy
+    }
+
+    /// The claims that it has to acquire.
+    pub(super) fn newly_wanted(&self) -> impl Iterator<Item = &pb::Claim> {
+        self.wanted.iter().filter(|claim| match self.action {
+            Action::Create | Action::Replace => true,
+            Action::Update => self.held.iter().all(|held| held.key != claim.key),
+            Action::None | Action::Delete | Action::Read => false,
+        })
+    }
+}

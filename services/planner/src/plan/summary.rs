@@ -1,0 +1,145 @@
+//! A plan as people see it, which holds no secret, and the hash that their approval binds to.
+
+use std::collections::BTreeSet;
+
+use prost::Message;
+use sha2::{Digest, Sha256};
+use underpin_language::InstanceAddress;
+use underpin_proto as pb;
+use underpin_proto::step::Phase;
+use underpin_proto::{Action, Operation};
+
+use super::finding::Finding;
+use super::graph::has_no_undo;
+use super::survey::Surveyed;
+use crate::diagnostics::decode;
+
+pub(super) fn summarise(
+    surveyed: &Surveyed,
+    steps: &[pb::Step],
+    stored_outputs: &pb::Outputs,
+) -> Result<pb::Plan, pb::Diagnostic> {
+    let (changed, unchanged): (Vec<_>, Vec<_>) = surveyed
+        .findings
+        .iter()
+        .partition(|each| each.change.action() != Action::None);
+    let mut entries: Vec<_> = changed.into_iter().map(entry).collect::<Result<_, _>>()?;
+    for step in steps {
+        if let (Some(change), Some(work)) = (step.change, &step.work) {
+            note_work(&mut entries[change as usize], work, step.phase());
+        }
+    }
+    entries.sort_by_cached_key(|entry| entry.address.parse::<InstanceAddress>().ok());
+    Ok(pb::Plan {
+        entries,
+        outputs: output_differences(stored_outputs, &surveyed.outputs)?,
+        unchanged: unchanged
+            .iter()
+            .filter(|each| each.change.before.is_some())
+            .count() as u32,
+        ..Default::default()
+    })
+}
+
+/// It covers the redacted plan: a hash that is shown must not let anyone test guesses at a secret.
+pub(super) fn hash(
+    stack: &str,
+    state_revision: u64,
+    providers: &[pb::Provider],
+    plan: &pb::Plan,
+) -> String {
+    let mut hasher = Sha256::new();
+    hasher.update(state_revision.to_be_bytes());
+    for name in providers
+        .iter()
+        .map(|provider| provider.target.as_str())
+        .chain([stack])
+    {
+        hasher.update((name.len() as u64).to_be_bytes());
+        hasher.update(name);
+    }
+    hasher.update(plan.encode_to_vec());
+    hex::encode(hasher.finalize())
+}
+
+fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
+    Ok(pb::plan::Entry {
+        address: finding.address.clone(),
+        action: finding.change.action,
+        impact: finding.change.impact,
+        differences: finding
+            .differences
+            .iter()
+            .cloned()
+            .map(redacted)
+            .collect::<Result<_, _>>()?,
+        owed: finding
+            .change
+            .before
+            .as_ref()
+            .is_some_and(|before| before.is_deposed() || !before.owed.is_empty()),
+        ..Default::default()
+    })
+}
+
+fn note_work(entry: &mut pb::plan::Entry, work: &pb::Work, phase: Phase) {
+    entry.parks |= work.operation() == Operation::Park;
+    let loss = Some(work.irreversible.clone()).filter(|loss| !loss.is_empty());
+    match phase {
+        Phase::CleanUp => entry.after_commit.extend(loss),
+        Phase::Apply if has_no_undo(work) => {
+            let unnamed = match work.operation() {
+                Operation::Delete => "the old object is deleted before the commit",
+                _ => "part of the change is final before the commit",
+            };
+            entry
+                .cannot_be_undone
+                .push(loss.unwrap_or_else(|| unnamed.to_owned()));
+        }
+        Phase::Apply => {}
+    }
+}
+
+fn output_differences(
+    stored: &pb::Outputs,
+    planned: &pb::Outputs,
+) -> Result<Vec<pb::Difference>, pb::Diagnostic> {
+    let names: BTreeSet<&String> = stored.values.keys().chain(planned.values.keys()).collect();
+    let mut differences = Vec::new();
+    for name in names {
+        let (before, after) = (stored.values.get(name), planned.values.get(name));
+        let (old, new) = (decode(before)?, decode(after)?);
+        if !old.same_data(&new) || old.sensitive_paths() != new.sensitive_paths() {
+            let difference = pb::Difference {
+                argument: name.clone(),
+                before: before.cloned(),
+                after: after.cloned(),
+                ..Default::default()
+            };
+            differences.push(redacted(difference)?);
+        }
+    }
+    Ok(differences)
+}
+
+/// What is secret on one side is hidden on both: the other is often the same secret, or its like.
+fn redacted(difference: pb::Difference) -> Result<pb::Difference, pb::Diagnostic> {
+    let (before, after) = (
+        decode(difference.before.as_ref())?,
+        decode(difference.after.as_ref())?,
+    );
+    let secrets = [before.sensitive_paths(), after.sensitive_paths()].concat();
+    let hide = |value: underpin_values::Value| {
+        let value = if value.is_null() {
+            value
+        } else {
+            value.marked_at(&secrets)
+        };
+        pb::Value::redacted(&value)
+    };
+    Ok(pb::Difference {
+        before: difference.before.map(|_| hide(before)),
+        after: difference.after.map(|_| hide(after)),
+        ..difference
+    })
+}

@@ -1,0 +1,352 @@
+//! Starts runs, and picks up those whose planner is gone.
+//!
+//! There is no lock and no lease on a run. Whether its planner is alive is found out by asking
+//! that planner, and a wrong guess is harmless: taking a run is an append to its journal, which
+//! makes the next append of the earlier planner fail.
+
+mod driver;
+mod evaluator;
+mod examine;
+mod leases;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use underpin_bus::{CallError, Peer, Refusal, Router};
+use underpin_proto::{self as pb, record, steer_request::Order};
+use underpin_saga::Saga;
+
+use crate::{Planner, store::now_millis, ticket};
+use driver::{Driver, Halt};
+
+const ADOPTION_INTERVAL: Duration = Duration::from_secs(3);
+/// How often a request starts over because someone else wrote to the stack just before it.
+const RACES_MAX: usize = 20;
+const RUN_ID_LENGTHS: std::ops::RangeInclusive<usize> = 8..=32;
+
+pub(crate) struct Runs {
+    planner: Arc<Planner>,
+    drivers: TaskTracker,
+    stopping: CancellationToken,
+}
+
+/// A run as the journal has it.
+struct Journalled {
+    summary: pb::RunSummary,
+    records: Vec<pb::Record>,
+    revision: u64,
+}
+
+impl Runs {
+    pub(crate) fn new(planner: Arc<Planner>) -> Arc<Self> {
+        let runs = Arc::new(Self {
+            planner,
+            drivers: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        if runs.planner.options.adopt_runs {
+            let adopting = Arc::clone(&runs).adopt_forever();
+            runs.drivers
+                .spawn(runs.stopping.clone().run_until_cancelled_owned(adopting));
+        }
+        runs
+    }
+
+    pub(crate) fn route(self: &Arc<Self>, router: Router) -> Router {
+        router
+            .on(crate::handler(self, Self::apply))
+            .on(crate::handler(self, Self::steer))
+            .on(crate::handler(self, Self::examine))
+            .on(crate::handler(self, Self::watch))
+    }
+
+    /// Lets go of every run, for another planner or the next apply to pick up.
+    pub(crate) async fn stop(&self) {
+        self.stopping.cancel();
+        self.drivers.close();
+        self.drivers.wait().await;
+    }
+
+    async fn apply(self: Arc<Self>, request: pb::ApplyRequest) -> Result<pb::Verdict, Refusal> {
+        let plan = match self.approved_plan(&request) {
+            Ok(plan) => plan,
+            Err(problem) => return Ok(refused(*problem)),
+        };
+        let (stack, state_revision) = (plan.stack.clone(), plan.state_revision);
+        let started = [pb::Record {
+            run: request.run.clone(),
+            unix_millis: now_millis(),
+            state_change: None,
+            event: Some(record::Event::Started(record::Started {
+                plan: Some(plan),
+                on_failure: request.on_failure,
+                parallelism: request.parallelism,
+                started_by: request.started_by,
+            })),
+        }];
+        for _ in 0..RACES_MAX {
+            let state = self.load_brief(&stack).await?;
+            if self.summary(&stack, &request.run).await?.is_some() {
+                return Ok(pb::Verdict::default());
+            }
+            if !state.open_run.is_empty() {
+                let busy = format!(
+                    "run {} took the stack after this plan was made",
+                    state.open_run
+                );
+                return Ok(refused(
+                    pb::Diagnostic::error(busy).with_hint("apply again once it has ended"),
+                ));
+            }
+            if state.state_revision != state_revision {
+                let stale = pb::Diagnostic::error("the plan is stale")
+                    .with_detail("The state has changed since it was made.");
+                return Ok(refused(stale.with_hint("make a new plan")));
+            }
+            let saga = Saga::replay(&started)?;
+            let mut driver =
+                Driver::new(&self.planner, &stack, &request.run, saga, state.revision).await?;
+            driver.take(record::Taken::default());
+            if self
+                .launch(driver, started.to_vec(), request.submitter.clone())
+                .await?
+            {
+                return Ok(pb::Verdict::default());
+            }
+        }
+        Err(contended())
+    }
+
+    fn approved_plan(
+        &self,
+        request: &pb::ApplyRequest,
+    ) -> Result<pb::RunPlan, Box<pb::Diagnostic>> {
+        // The id goes into markers, and so into the targets' descriptions and filters.
+        let is_plain = request.run.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if !is_plain || !RUN_ID_LENGTHS.contains(&request.run.len()) {
+            return Err(
+                pb::Diagnostic::error("a run's id must be 8 to 32 letters and digits").into(),
+            );
+        }
+        let plan = ticket::open(&self.planner.options.key, &request.ticket)?;
+        if plan.hash != request.hash {
+            let problem = pb::Diagnostic::error("the approval is for another plan");
+            return Err(problem.with_hint("make a new plan").into());
+        }
+        Ok(plan)
+    }
+
+    async fn steer(self: Arc<Self>, request: pb::SteerRequest) -> Result<pb::Verdict, Refusal> {
+        for _ in 0..RACES_MAX {
+            let Some(run) = self.read(&request.stack, &request.run).await? else {
+                let unknown = pb::Diagnostic::error(format!("there is no run `{}`", request.run));
+                return Ok(refused(
+                    unknown.with_hint("`underpin run list` shows the runs of this stack"),
+                ));
+            };
+            if run.was_taken_for(&request.id) {
+                return Ok(pb::Verdict::default());
+            }
+            if !run.summary.status().is_open() {
+                return Ok(disobeyed(&request, &underpin_saga::Refusal::Ended));
+            }
+            if let Some(holder) = holder(&run.summary) {
+                match self.planner.bus.call(&holder, &request).await {
+                    Ok(verdict) => return Ok(verdict),
+                    // It let go of the run just now.
+                    Err(CallError::Refused(_)) => continue,
+                    Err(_) => {}
+                }
+            }
+            let mut driver = self.driver_for(&run).await?;
+            driver.take(record::Taken {
+                environment: self
+                    .fresh_environment(driver.plan(), request.submitter.as_ref())
+                    .await,
+                order: request.id.clone(),
+                planner: None,
+            });
+            let verdict = driver.obey(&request);
+            if !verdict.diagnostics.is_empty()
+                || self
+                    .launch(driver, Vec::new(), request.submitter.clone())
+                    .await?
+            {
+                return Ok(verdict);
+            }
+        }
+        Err(contended())
+    }
+
+    async fn adopt_forever(self: Arc<Self>) {
+        let open = pb::RunsRequest {
+            stack: String::new(),
+            open_only: true,
+        };
+        loop {
+            match self.planner.store(&open).await {
+                Ok(open) => {
+                    let going = open.runs.iter().filter(|run| run.report.is_none());
+                    futures::future::join_all(going.map(|run| self.adopt_if_dead(run))).await;
+                }
+                Err(error) => tracing::warn!(%error, "cannot list the open runs"),
+            }
+            tokio::time::sleep(ADOPTION_INTERVAL).await;
+        }
+    }
+
+    async fn adopt_if_dead(&self, seen: &pb::RunSummary) {
+        if self.is_alive(seen).await {
+            return;
+        }
+        let adopt = async {
+            let run = self.read(&seen.stack, &seen.id).await?;
+            let still_dead = |run: &Journalled| {
+                run.summary.planner == seen.planner && run.summary.report.is_none()
+            };
+            let Some(run) = run.filter(still_dead) else {
+                return Ok(false);
+            };
+            let mut driver = self.driver_for(&run).await?;
+            driver.take(record::Taken::default());
+            self.launch(driver, Vec::new(), None).await
+        };
+        match adopt.await {
+            Ok(true) => {
+                tracing::info!(run = seen.id, "picked up the run of a planner that is gone")
+            }
+            Ok(false) => {}
+            Err(error) => tracing::warn!(run = seen.id, ?error, "cannot pick up a run"),
+        }
+    }
+
+    async fn driver_for(&self, run: &Journalled) -> Result<Driver, Refusal> {
+        let saga = Saga::replay(&run.records)?;
+        Driver::new(
+            &self.planner,
+            &run.summary.stack,
+            &run.summary.id,
+            saga,
+            run.revision,
+        )
+        .await
+    }
+
+    /// False if someone else wrote to the stack first.
+    async fn launch(
+        &self,
+        mut driver: Driver,
+        first: Vec<pb::Record>,
+        submitter: Option<pb::Callback>,
+    ) -> Result<bool, Refusal> {
+        match driver.commit(first).await {
+            Ok(()) => {}
+            Err(Halt::Superseded) => return Ok(false),
+            Err(halt) => return Err(halt.into()),
+        }
+        self.drivers.spawn(
+            self.stopping
+                .clone()
+                .run_until_cancelled_owned(driver.drive(submitter)),
+        );
+        Ok(true)
+    }
+
+    async fn is_alive(&self, run: &pb::RunSummary) -> bool {
+        match holder(run) {
+            Some(holder) => self
+                .planner
+                .bus
+                .call(&holder, &pb::PingRequest {})
+                .await
+                .is_ok(),
+            None => false,
+        }
+    }
+
+    async fn load_brief(&self, stack: &str) -> Result<pb::State, CallError> {
+        self.planner
+            .store(&pb::LoadRequest {
+                stack: stack.to_owned(),
+                brief: true,
+            })
+            .await
+    }
+
+    async fn summary(&self, stack: &str, run: &str) -> Result<Option<pb::RunSummary>, CallError> {
+        Ok(self
+            .read_after(stack, run, u64::MAX, Duration::ZERO)
+            .await?
+            .summary)
+    }
+
+    async fn read(&self, stack: &str, run: &str) -> Result<Option<Journalled>, CallError> {
+        let pb::ReadRunReply {
+            summary,
+            records,
+            revision,
+        } = self.read_after(stack, run, 0, Duration::ZERO).await?;
+        Ok(summary.map(|summary| Journalled {
+            summary,
+            records,
+            revision,
+        }))
+    }
+
+    async fn read_after(
+        &self,
+        stack: &str,
+        run: &str,
+        after: u64,
+        wait: Duration,
+    ) -> Result<pb::ReadRunReply, CallError> {
+        let request = pb::ReadRunRequest {
+            stack: stack.to_owned(),
+            run: run.to_owned(),
+            after,
+            wait_millis: wait.as_millis() as u64,
+        };
+        self.planner.store(&request).await
+    }
+}
+
+impl Journalled {
+    fn was_taken_for(&self, order: &str) -> bool {
+        !order.is_empty()
+            && self.records.iter().any(
+                |record| matches!(&record.event, Some(record::Event::Taken(taken)) if taken.order == order),
+            )
+    }
+}
+
+/// Nobody drives a run that is halted or has ended.
+fn holder(run: &pb::RunSummary) -> Option<Peer> {
+    run.planner
+        .clone()
+        .filter(|_| run.report.is_none())
+        .map(Peer::Callback)
+}
+
+fn refused(problem: pb::Diagnostic) -> pb::Verdict {
+    pb::Verdict {
+        diagnostics: vec![problem],
+    }
+}
+
+fn disobeyed(request: &pb::SteerRequest, reason: &underpin_saga::Refusal) -> pb::Verdict {
+    let verb = match request.order() {
+        Order::Resume => "resumed",
+        Order::RollBack => "rolled back",
+        Order::Keep => "kept",
+        Order::Interrupt => "interrupted",
+    };
+    let run = &request.run;
+    let problem = pb::Diagnostic::error(format!("run {run} cannot be {verb}: {reason}"));
+    refused(problem.with_hint(format!("`underpin run show {run}` tells where it stands")))
+}
+
+fn contended() -> Refusal {
+    Refusal::new("others keep writing to the stack; try again")
+}

@@ -1,0 +1,109 @@
+//! Compares an open run with what a new submitter brings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use underpin_bus::{CallError, Peer, Refusal};
+use underpin_proto::{self as pb, answer, question, record};
+
+use super::Runs;
+
+impl Runs {
+    pub(super) async fn examine(
+        self: Arc<Self>,
+        request: pb::ExamineRequest,
+    ) -> Result<pb::ExamineReply, Refusal> {
+        let open_run = self.load_brief(&request.stack).await?.open_run;
+        if open_run.is_empty() {
+            return Ok(pb::ExamineReply::default());
+        }
+        let run = self.read(&request.stack, &open_run).await?;
+        let Some(run) = run.filter(|run| run.summary.status().is_open()) else {
+            return Ok(pb::ExamineReply::default());
+        };
+        let inputs = run.records.iter().find_map(|record| match &record.event {
+            Some(record::Event::Started(started)) => started.plan.as_ref()?.inputs.as_ref(),
+            _ => None,
+        });
+        let same_inputs = match (inputs, request.submitter) {
+            (Some(inputs), Some(submitter)) => {
+                (inputs.destroy, &inputs.variables) == (request.destroy, &request.variables)
+                    && self
+                        .answers_alike(&inputs.bundle, &Peer::Callback(submitter))
+                        .await?
+            }
+            _ => false,
+        };
+        Ok(pb::ExamineReply {
+            alive: self.is_alive(&run.summary).await,
+            run: Some(run.summary),
+            same_inputs,
+        })
+    }
+
+    async fn answers_alike(
+        &self,
+        bundle: &[pb::Exchange],
+        submitter: &Peer,
+    ) -> Result<bool, CallError> {
+        for pb::Exchange { question, answer } in bundle {
+            let (Some(question), Some(then)) = (question, answer) else {
+                continue;
+            };
+            // Credentials may be fresh, and the planner answers impure functions itself.
+            if matches!(
+                question.kind,
+                Some(question::Kind::Environment(_) | question::Kind::Impure(_))
+            ) {
+                continue;
+            }
+            let now = self.planner.bus.call(submitter, question).await?;
+            if essence(now) != essence(then.clone()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The submitter's values for the variables that the run's providers have read.
+    pub(super) async fn fresh_environment(
+        &self,
+        plan: &pb::RunPlan,
+        submitter: Option<&pb::Callback>,
+    ) -> BTreeMap<String, String> {
+        let Some(submitter) = submitter.cloned().map(Peer::Callback) else {
+            return BTreeMap::new();
+        };
+        let names = plan
+            .providers
+            .iter()
+            .flat_map(|provider| provider.environment.keys());
+        let names = question::Names {
+            names: names.cloned().collect(),
+        };
+        let question = pb::Question {
+            kind: Some(question::Kind::Environment(names)),
+        };
+        match self.planner.bus.call(&submitter, &question).await {
+            Ok(pb::Answer {
+                kind: Some(answer::Kind::Variables(variables)),
+            }) => variables.values,
+            // The journalled ones are still there.
+            _ => BTreeMap::new(),
+        }
+    }
+}
+
+/// Logs and the state folder come and go beside the files, and change nothing.
+fn essence(mut answer: pb::Answer) -> pb::Answer {
+    if let Some(answer::Kind::Directory(directory)) = &mut answer.kind {
+        directory.directories.clear();
+        directory.files.retain(|name| {
+            [".tf", ".tfvars", ".tfvars.json"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+        });
+        directory.files.sort();
+    }
+    answer
+}
