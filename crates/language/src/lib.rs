@@ -1,1 +1,30 @@
-//! Parses and evaluates Terraform configurations.
+//! The Terraform language: from files to the instances that they declare.
+//!
+//! [`Configuration::load`] parses a tree of modules, [`validate`] checks it without any values, and
+//! a [`Walk`] evaluates it step by step, as the attributes of its instances become known.
+//!
+//! Invariants: nothing here does I/O except through [`Host`], and nothing knows any one provider.
+//! What is written but not supported is an error. No diagnostic holds a sensitive value.
+
+mod address;
+mod body;
+mod config;
+mod diagnostic;
+mod eval;
+mod graph;
+mod limits;
+mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub use address::{
+    AddressError, InstanceAddress, InstanceKey, Mode, ModulePath, ProviderAddress, ProviderSource,
+    ResourceAddress,
+};
+pub use body::{Ignore, Lifecycle, Schemas};
+pub use config::{Configuration, Constraints, ProviderRequirement, VariableArgument, Variables};
+pub use diagnostic::{Diagnostic, Location, Severity};
+pub use underpin_functions::{Answer, Entry, Host, Question};
+pub use walk::{Instance, Output, ProviderSettings, Walk, validate};

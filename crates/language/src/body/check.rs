@@ -1,0 +1,136 @@
+//! Whether a body has the arguments and blocks that its schema asks for, whatever their values.
+
+use underpin_values::Schema;
+
+use crate::config::{check_labels, refuse_leftovers};
+use crate::diagnostic::{Diagnostic, Outcome, Report};
+use crate::source::Span;
+use crate::syntax::{Block, Body, Name};
+
+const META_ARGUMENTS: [&str; 5] = ["count", "for_each", "depends_on", "provider", "lifecycle"];
+
+/// `owner` names the body in messages, and `header` is blamed for what is missing.
+pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, report: &mut Report) {
+    let mut misspelt = Vec::new();
+    let mut unknown = |name: &Name, what: &str| {
+        let names = schema
+            .attributes
+            .keys()
+            .chain(schema.blocks.keys())
+            .map(String::as_str);
+        let error = name
+            .span
+            .error(format!("`{owner}` has no {what} `{}`", name.text));
+        let error = error
+            .hint("check the spelling; if the provider has it, Underpin does not support it")
+            .suggest(&name.text, names.chain(META_ARGUMENTS));
+        let meant = schema
+            .attributes
+            .iter()
+            .find(|(candidate, _)| error.hint.contains(&format!("`{candidate}`")));
+        misspelt.extend(meant.map(|(name, _)| name));
+        error.conceal_if(meant.is_some_and(|(_, attribute)| attribute.sensitive))
+    };
+    for Name { text, span } in body.arguments.iter().map(|argument| &argument.name) {
+        match schema.attributes.get(text) {
+            Some(attribute) if !attribute.required && !attribute.optional => {
+                report.push(
+                    span.error(format!("`{text}` cannot be set: the provider decides it"))
+                        .conceal_if(attribute.sensitive),
+                );
+            }
+            Some(attribute) => {
+                if let Some(advice) = &attribute.deprecated {
+                    report.push(
+                        Diagnostic::warning(format!("`{text}` is deprecated"))
+                            .at(span)
+                            .hint(advice)
+                            .conceal_if(attribute.sensitive),
+                    );
+                }
+            }
+            None if schema.blocks.contains_key(text) || text == "lifecycle" => {
+                report.push(
+                    span.error(format!("`{text}` is a block, not an argument"))
+                        .hint(format!("write `{text} {{`, without `=`")),
+                );
+            }
+            None => report.push(unknown(
+                &Name {
+                    text: text.clone(),
+                    span: span.clone(),
+                },
+                "argument",
+            )),
+        }
+    }
+    for block in &body.blocks {
+        let name = block.produces();
+        let Some(content) = content(block, report)
+            .map_err(|error| report.push(*error))
+            .ok()
+        else {
+            continue;
+        };
+        match schema.blocks.get(&name.text) {
+            Some(nested) => check(content, &nested.schema, &name.text, &block.header(), report),
+            None if schema.attributes.contains_key(&name.text) => {
+                report.push(
+                    name.span
+                        .error(format!("`{}` is an argument, not a block", name.text))
+                        .hint(format!("write `{} = `", name.text)),
+                );
+            }
+            None => report.push(unknown(name, "block")),
+        }
+    }
+    for (name, attribute) in &schema.attributes {
+        if attribute.required && body.argument(name).is_none() && !misspelt.contains(&name) {
+            report.push(header.error(format!("`{owner}` needs the argument `{name}`")));
+        }
+    }
+}
+
+/// The body that the schema applies to.
+fn content<'a>(block: &'a Block, report: &mut Report) -> Outcome<&'a Body> {
+    if !block.is_dynamic() {
+        check_labels(block, &[])?;
+        return Ok(&block.body);
+    }
+    check_labels(block, &["BLOCK"])?;
+    let known = ["for_each", "iterator"];
+    let strays = block
+        .body
+        .arguments
+        .iter()
+        .filter(|argument| !known.contains(&argument.name.text.as_str()));
+    refuse_leftovers(
+        &Body {
+            arguments: strays.cloned().collect(),
+            blocks: Vec::new(),
+        },
+        "a `dynamic` block",
+        &known,
+        report,
+    );
+    if let Some(iterator) = block
+        .body
+        .argument("iterator")
+        .filter(|iterator| iterator.value.keyword().is_none())
+    {
+        return Err(iterator
+            .span()
+            .error("`iterator` must be a name, without quotes")
+            .into());
+    }
+    match (
+        block.body.argument("for_each"),
+        block.body.blocks.as_slice(),
+    ) {
+        (Some(_), [content]) if content.kind.text == "content" => Ok(&content.body),
+        _ => Err(block
+            .header()
+            .error("a `dynamic` block needs `for_each` and one `content` block")
+            .into()),
+    }
+}

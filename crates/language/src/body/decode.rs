@@ -1,0 +1,171 @@
+//! Turns a body that passed `check` into an object with every name of its schema.
+
+use underpin_values::{Attribute, NestedBlock, Nesting, Schema, Value};
+
+use crate::diagnostic::{Diagnostic, Outcome};
+use crate::eval::{Evaluator, members};
+use crate::source::Span;
+use crate::syntax::{Argument, Block, Body};
+
+pub(crate) fn decode(
+    evaluator: &mut Evaluator,
+    body: &Body,
+    schema: &Schema,
+    header: &Span,
+) -> Result<Value, Vec<Diagnostic>> {
+    let mut errors = Vec::new();
+    let value = object(evaluator, body, schema, header, &mut errors);
+    if errors.is_empty() {
+        Ok(value)
+    } else {
+        Err(errors)
+    }
+}
+
+fn object(
+    evaluator: &mut Evaluator,
+    body: &Body,
+    schema: &Schema,
+    header: &Span,
+    errors: &mut Vec<Diagnostic>,
+) -> Value {
+    let mut entries = Vec::with_capacity(schema.attributes.len() + schema.blocks.len());
+    for (name, attribute) in &schema.attributes {
+        let Some(written) = body.argument(name) else {
+            entries.push((name, Value::null(attribute.ty.clone())));
+            continue;
+        };
+        match argument(evaluator, written, attribute) {
+            Ok(value) => entries.push((name, value)),
+            Err(error) => {
+                errors.push(error.conceal_if(attribute.sensitive && !written.value.is_reference()))
+            }
+        }
+    }
+    for (name, nested) in &schema.blocks {
+        match blocks(evaluator, body, name, nested, header, errors) {
+            Ok(value) => entries.push((name, value)),
+            Err(error) => errors.push(*error),
+        }
+    }
+    Value::object(entries)
+}
+
+fn argument(
+    evaluator: &mut Evaluator,
+    written: &Argument,
+    attribute: &Attribute,
+) -> Outcome<Value> {
+    let name = &written.name.text;
+    let value = evaluator.evaluate(&written.value)?;
+    if value.is_null() && attribute.required {
+        return Err(written
+            .value
+            .span
+            .error(format!("`{name}` is required, but this value is null"))
+            .into());
+    }
+    let secret = attribute.sensitive && !value.is_null();
+    value
+        .marked_if(secret)
+        .convert(&attribute.ty)
+        .map_err(|cause| {
+            written
+                .value
+                .span
+                .error(format!("invalid value for `{name}`: {cause}"))
+                .into()
+        })
+}
+
+/// All the blocks of one name, written out or generated.
+fn blocks(
+    evaluator: &mut Evaluator,
+    body: &Body,
+    name: &str,
+    nested: &NestedBlock,
+    header: &Span,
+    errors: &mut Vec<Diagnostic>,
+) -> Outcome<Value> {
+    let errors_before = errors.len();
+    let mut bodies = Vec::new();
+    let mut known = true;
+    let mut last = None;
+    for block in body
+        .blocks
+        .iter()
+        .filter(|block| block.produces().text == name)
+    {
+        if block.is_dynamic() {
+            known &= generate(evaluator, block, &nested.schema, &mut bodies, errors)?;
+        } else {
+            bodies.push(object(
+                evaluator,
+                &block.body,
+                &nested.schema,
+                &block.header(),
+                errors,
+            ));
+        }
+        last = Some(block);
+    }
+    if !known || errors.len() > errors_before {
+        return Ok(Value::unknown(nested.implied_type()));
+    }
+    let most = if nested.nesting == Nesting::Single {
+        Some(1)
+    } else {
+        nested.max
+    };
+    if let (Some(most), Some(last)) = (most.filter(|most| bodies.len() > *most), last) {
+        return Err(last
+            .header()
+            .error(format!(
+                "there are too many `{name}` blocks: at most {most} can be given"
+            ))
+            .into());
+    }
+    if bodies.len() < nested.min {
+        return Err(header
+            .error(format!(
+                "there are too few `{name}` blocks: at least {} must be given",
+                nested.min
+            ))
+            .into());
+    }
+    Ok(nested.value_of(bodies))
+}
+
+/// Adds the bodies that a `dynamic` block generates. False if their number is not known yet.
+fn generate(
+    evaluator: &mut Evaluator,
+    block: &Block,
+    schema: &Schema,
+    bodies: &mut Vec<Value>,
+    errors: &mut Vec<Diagnostic>,
+) -> Outcome<bool> {
+    let (Some(for_each), Some(content)) =
+        (block.body.argument("for_each"), block.body.blocks.first())
+    else {
+        return Ok(true);
+    };
+    let members = members(&evaluator.evaluate(&for_each.value)?, &for_each.value.span)?;
+    let known = members.is_some();
+    // One round with an unknown element still finds the mistakes in the content.
+    let members = members.unwrap_or_else(|| vec![(Value::UNKNOWN, Value::UNKNOWN)]);
+    evaluator.count_iterations(members.len(), &for_each.value.span)?;
+    let errors_before = errors.len();
+    for (key, value) in members {
+        bodies.push(evaluator.scoped(|evaluator| {
+            evaluator.bind(
+                block.iterator(),
+                Value::object([("key", key), ("value", value)]),
+            );
+            object(evaluator, &content.body, schema, &block.header(), errors)
+        }));
+        if errors.len() > errors_before {
+            break;
+        }
+    }
+    Ok(known)
+}

@@ -1,0 +1,20 @@
+//! The bodies of resources and provider blocks, read by the schemas that executors describe.
+
+mod check;
+mod decode;
+mod lifecycle;
+
+use underpin_values::Schema;
+
+use crate::address::{Mode, ProviderSource};
+
+pub(crate) use check::check;
+pub(crate) use decode::decode;
+pub use lifecycle::{Ignore, Lifecycle};
+
+/// What the providers accept. `None` means that the provider or type is not supported.
+pub trait Schemas: Send + Sync {
+    fn provider(&self, source: &ProviderSource) -> Option<&Schema>;
+    fn resource(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Option<&Schema>;
+    fn type_names(&self, source: &ProviderSource, mode: Mode) -> Vec<&str>;
+}

@@ -1,0 +1,154 @@
+//! Source text, and the places in it that diagnostics point at.
+
+use std::fmt;
+use std::sync::Arc;
+
+use underpin_functions::{Answer, Host, Question};
+
+use crate::diagnostic::{Diagnostic, Location, Outcome};
+use crate::limits;
+
+pub(crate) struct Source {
+    pub(crate) name: String,
+    pub(crate) text: String,
+    line_starts: Vec<usize>,
+    /// The text may hold a secret, so no diagnostic quotes it.
+    confidential: bool,
+}
+
+impl Source {
+    pub(crate) fn new(name: &str, text: String, confidential: bool) -> Arc<Self> {
+        let after_newlines = text.match_indices('\n').map(|(offset, _)| offset + 1);
+        let line_starts = std::iter::once(0).chain(after_newlines).collect();
+        Arc::new(Self {
+            name: name.to_owned(),
+            text,
+            line_starts,
+            confidential,
+        })
+    }
+
+    /// Reads a file so that it does not matter which editor saved it. `None` if there is none.
+    pub(crate) fn read(
+        host: &dyn Host,
+        path: &str,
+        confidential: bool,
+    ) -> Outcome<Option<Arc<Self>>> {
+        let unreadable =
+            |why: String| Diagnostic::error(format!("cannot read `{path}`")).detail(why);
+        let Answer::File(Some(bytes)) = host
+            .ask(Question::ReadFile(path.to_owned()))
+            .map_err(unreadable)?
+        else {
+            return Ok(None);
+        };
+        if bytes.len() > limits::FILE_BYTES {
+            let why = format!(
+                "It is larger than the limit of {} MiB.",
+                limits::FILE_BYTES >> 20
+            );
+            return Err(unreadable(why).hint("split it into smaller files").into());
+        }
+        let text = str::from_utf8(&bytes).map_err(|error| {
+            unreadable(format!("It is not UTF-8 text: {error}.")).hint("save it as UTF-8")
+        })?;
+        let text = text
+            .strip_prefix('\u{feff}')
+            .unwrap_or(text)
+            .replace("\r\n", "\n");
+        Ok(Some(Self::new(path, text, confidential)))
+    }
+
+    pub(crate) fn span(self: &Arc<Self>, start: usize, end: usize) -> Span {
+        Span {
+            source: self.clone(),
+            start,
+            end,
+            confidential: self.confidential,
+        }
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub(crate) source: Arc<Source>,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    confidential: bool,
+}
+
+impl Span {
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text[self.start..self.end]
+    }
+
+    /// This place, in a confidential file, is known to hold no secret.
+    pub(crate) fn quotable(self) -> Span {
+        Span {
+            confidential: false,
+            ..self
+        }
+    }
+
+    pub(crate) fn to(&self, last: &Span) -> Span {
+        Span {
+            end: last.end,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        let Source {
+            name,
+            text,
+            line_starts,
+            ..
+        } = &*self.source;
+        let line = self.source.line_of(self.start);
+        let last_line = self
+            .source
+            .line_of(self.end.saturating_sub(1).max(self.start));
+        let from = line_starts[line - 1];
+        let to = line_starts
+            .get(last_line)
+            .map_or(text.len(), |next| next - 1);
+        let location = Location {
+            file: name.clone(),
+            line,
+            column: text[from..self.start].chars().count() + 1,
+            source: text[from..to].to_owned(),
+            start: self.start - from,
+            end: self.end.min(to) - from,
+        };
+        if self.confidential {
+            location.without_source()
+        } else {
+            location
+        }
+    }
+
+    pub(crate) fn error(&self, summary: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(summary).at(self)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}:{}",
+            self.source.name,
+            self.source.line_of(self.start)
+        )
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,506 @@
+//! What running each kind of node means.
+
+use std::fmt::Display;
+
+use underpin_values::{Schema, Type, Value};
+
+use super::repetition::{self, Member, combine, combine_unknown};
+use super::schedule::Resources;
+use super::scope::ModuleScope;
+use super::{Awaited, Gathering, Instance, Progress, Setting};
+use crate::address::{InstanceAddress, ModulePath, ProviderAddress, ResourceAddress};
+use crate::body::decode;
+use crate::config::{Module, OutputBlock, ProviderBlock, Repetition, Resource, Rule, Variable};
+use crate::diagnostic::{Diagnostic, Outcome};
+use crate::eval::{Evaluator, check_size};
+use crate::graph::{Binding, Item, Task, reads_only};
+use crate::limits;
+use crate::source::Span;
+use crate::syntax::Expr;
+
+/// The node that is running.
+#[derive(Clone, Copy)]
+struct At<'a> {
+    setting: Setting<'a>,
+    node: usize,
+    /// The module instance, and its text.
+    module: usize,
+    declared: &'a Module,
+    item: &'a Item,
+    path: &'a ModulePath,
+}
+
+impl Display for At<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.path.qualify(&self.item.name))
+    }
+}
+
+impl Progress {
+    pub(super) fn advance(&mut self, setting: Setting) {
+        let graph = self.schedule.graph.clone();
+        while let Some(node) = self.schedule.next() {
+            let (module, item) = self.schedule.locate(&graph, node);
+            let instance = &self.schedule.modules[module];
+            let (declared, path) = (
+                &*setting.configuration.tree[instance.branch].module,
+                instance.path.clone(),
+            );
+            self.run(At {
+                setting,
+                node,
+                module,
+                declared,
+                item,
+                path: &path,
+            });
+        }
+    }
+
+    fn run(&mut self, at: At) {
+        let upstream = self.schedule.take_upstream(at.node);
+        let value = match at.item.task {
+            _ if self.schedule.is_doomed(at.node) => None,
+            Task::Expand(call) => self.expand(at, call),
+            _ if at.item.broken => None,
+            Task::Variable(position) => self.variable(at, &at.declared.variables[position]),
+            Task::Rules(position) => self.late_rules(at, &at.declared.variables[position]),
+            Task::Local(position) => self.evaluate(at, at.module, |evaluator| {
+                named_value(evaluator, &at.declared.locals[position].value)
+            }),
+            Task::Output(position) => self.evaluate(at, at.module, |evaluator| {
+                output(evaluator, &at.declared.outputs[position], at)
+            }),
+            Task::Provider(position) => self.provider(at, &at.declared.providers[position]),
+            Task::Collect { call, output } => self.collect(at, call, output),
+            Task::Finish => Some(Value::NULL),
+            Task::Resource(position) => {
+                let value = self.resource(at, &at.declared.resources[position], &upstream);
+                if self.gathering.contains_key(&at.node) {
+                    return;
+                }
+                value
+            }
+        };
+        self.schedule.finish(
+            at.node,
+            value.or(at.setting.validating.then_some(Value::UNKNOWN)),
+            upstream,
+        );
+    }
+
+    /// Runs `work` in a module instance, and reports its error.
+    fn evaluate<T>(
+        &mut self,
+        at: At,
+        module: usize,
+        work: impl FnOnce(&mut Evaluator) -> Outcome<T>,
+    ) -> Option<T> {
+        let scope = ModuleScope {
+            setting: at.setting,
+            schedule: &self.schedule,
+            module,
+            subject: &at,
+        };
+        let outcome = work(&mut Evaluator::new(&scope));
+        self.report.ok(outcome.map_err(|error| {
+            if at.path.is_root() {
+                *error
+            } else {
+                within(*error, at.path, at.setting)
+            }
+        }))
+    }
+
+    fn variable(&mut self, at: At, variable: &Variable) -> Option<Value> {
+        let call = at
+            .setting
+            .configuration
+            .call_of(self.schedule.modules[at.module].branch);
+        let (value, written) = match (
+            self.schedule.modules[at.module].caller.clone(),
+            call.and_then(|(_, call)| call.argument(&variable.name)),
+        ) {
+            (Some((caller, member)), Some(argument)) => {
+                let value = self.evaluate(at, caller, |evaluator| {
+                    member.bind(evaluator);
+                    variable.accept(named_value(evaluator, argument)?, Some(&argument.span))
+                });
+                (value?, Some(argument.span.clone()))
+            }
+            (Some(_), None) => (variable.default.clone()?, None),
+            (None, _) => self
+                .variables
+                .values
+                .get(&variable.name)
+                .cloned()
+                .unwrap_or_else(|| (variable.unknown(), None)),
+        };
+        let mut valid = true;
+        for rule in variable
+            .rules
+            .iter()
+            .filter(|rule| reads_only(rule, &variable.name))
+        {
+            let outcome = self.evaluate(at, at.module, |evaluator| {
+                evaluator.bind("var", Value::object([(&variable.name, value.clone())]));
+                enforce(evaluator, rule, variable, written.as_ref())
+            });
+            valid &= outcome.is_some();
+        }
+        // With `count = 0` the module's contents may never see this value.
+        valid.then(|| {
+            if at.setting.validating {
+                variable.unknown()
+            } else {
+                value
+            }
+        })
+    }
+
+    fn late_rules(&mut self, at: At, variable: &Variable) -> Option<Value> {
+        let mut valid = true;
+        for rule in variable
+            .rules
+            .iter()
+            .filter(|rule| !reads_only(rule, &variable.name))
+        {
+            valid &= self
+                .evaluate(at, at.module, |evaluator| {
+                    enforce(evaluator, rule, variable, None)
+                })
+                .is_some();
+        }
+        valid.then_some(Value::NULL)
+    }
+
+    fn provider(&mut self, at: At, block: &ProviderBlock) -> Option<Value> {
+        if !at.path.is_root() && block.is_empty() {
+            return Some(Value::NULL);
+        }
+        let source = at
+            .declared
+            .source_of(&block.name.local, at.setting.configuration.root());
+        let schema = at.setting.schemas.provider(&source)?;
+        let scope = ModuleScope {
+            setting: at.setting,
+            schedule: &self.schedule,
+            module: at.module,
+            subject: &at,
+        };
+        let decoded = decode(
+            &mut Evaluator::new(&scope),
+            &block.body,
+            schema,
+            &block.name.span,
+        );
+        let value = decoded
+            .map_err(|errors| errors.into_iter().for_each(|error| self.report.push(error)))
+            .ok()?;
+        if let Some(settings) = self.providers.get_mut(&ProviderAddress {
+            source,
+            alias: block.name.alias.clone(),
+            module: at.path.clone(),
+        }) {
+            settings.value = value;
+        }
+        Some(Value::NULL)
+    }
+
+    /// The instances of a resource or a module call.
+    fn members(&mut self, at: At, repetition: &Repetition, header: &Span) -> Option<Vec<Member>> {
+        let room = limits::INSTANCES.saturating_sub(self.instances);
+        let members = if at.item.broken {
+            None
+        } else {
+            self.evaluate(at, at.module, |evaluator| {
+                repetition::members(evaluator, repetition, room)
+            })
+        };
+        if at.setting.validating {
+            return Some(vec![Member::any(repetition)]);
+        }
+        let Some(members) = members? else {
+            let error = repetition
+                .expression()
+                .map_or(header, |expression| &expression.span)
+                .error("the instances of this block are not known until apply");
+            self.report.push(error.hint("base `count` and the keys of `for_each` on variables, not on what another resource computes"));
+            return None;
+        };
+        self.instances += members.len();
+        if self.instances > limits::INSTANCES {
+            self.report.push(repetition::too_many(header));
+            return None;
+        }
+        Some(members)
+    }
+
+    fn expand(&mut self, at: At, position: usize) -> Option<Value> {
+        let call = &at.declared.calls[position];
+        let branch = at.setting.configuration.tree[self.schedule.modules[at.module].branch]
+            .children[position];
+        let members = self.members(at, &call.meta.repetition, &call.header)?;
+        if self.schedule.node_count()
+            + members.len() * self.schedule.graph.layouts[branch].items.len()
+            > limits::NODES
+        {
+            self.report.push(call.header.error(format!(
+                "the module instances hold more than {} values in all",
+                limits::NODES
+            )));
+            return None;
+        }
+        self.schedule
+            .expand(at.module, position, branch, &call.name, members);
+        Some(Value::NULL)
+    }
+
+    fn collect(&self, at: At, call: usize, output: Option<usize>) -> Option<Value> {
+        let caller = &self.schedule.modules[at.module];
+        let branch = at.setting.configuration.tree[caller.branch].children[call];
+        let outputs = &at.setting.configuration.tree[branch].module.outputs;
+        let wanted = output.map_or(&outputs[..], |position| &outputs[position..=position]);
+        let items: Vec<_> = wanted
+            .iter()
+            .map(|output| {
+                (
+                    &output.name,
+                    self.schedule.graph.layouts[branch].output(&output.name),
+                )
+            })
+            .collect();
+        let instance = |child: usize| {
+            let key = self.schedule.modules[child]
+                .caller
+                .as_ref()
+                .and_then(|(_, member)| member.key.clone());
+            let outputs: Option<Vec<_>> = items
+                .iter()
+                .map(|(name, item)| Some((*name, self.schedule.value(child, *item)?.clone())))
+                .collect();
+            Some((key, Value::object(outputs?)))
+        };
+        Some(match &at.declared.calls[call].meta.repetition {
+            repetition if at.setting.validating && repetition.expression().is_some() => {
+                combine_unknown(
+                    repetition,
+                    Type::object(items.iter().map(|(name, _)| (*name, Type::Any))),
+                )
+            }
+            repetition => combine(
+                repetition,
+                caller.children[call]
+                    .clone()
+                    .map(instance)
+                    .collect::<Option<_>>()?,
+            ),
+        })
+    }
+
+    /// Hands out the instances. The value counts only if there are none to wait for.
+    fn resource(&mut self, at: At, resource: &Resource, upstream: &Resources) -> Option<Value> {
+        let binding = at.item.binding.as_ref()?;
+        let schema = schema_of(at.setting, binding, resource)?;
+        let repetition = &resource.meta.repetition;
+        let resource_address = ResourceAddress::new(
+            at.path.clone(),
+            resource.mode,
+            &resource.type_name.text,
+            &resource.name,
+        );
+        let home = binding
+            .provider
+            .block
+            .map_or(0, |block| self.schedule.above(at.module, block.up));
+        let provider = ProviderAddress {
+            source: binding.provider.source.clone(),
+            alias: binding.provider.alias.clone(),
+            module: self.schedule.modules[home].path.clone(),
+        };
+
+        let mut instances = Vec::new();
+        for member in self.members(at, repetition, &resource.header)? {
+            let address = resource_address.instance(member.key.clone());
+            let scope = ModuleScope {
+                setting: at.setting,
+                schedule: &self.schedule,
+                module: at.module,
+                subject: &address,
+            };
+            let mut evaluator = Evaluator::new(&scope);
+            member.bind(&mut evaluator);
+            let config = decode(&mut evaluator, &resource.body, schema, &resource.header).map_err(
+                |errors| {
+                    let ambiguous = member.key.is_some() || !at.path.is_root();
+                    errors.into_iter().for_each(|error| {
+                        self.report.push(if ambiguous {
+                            within(error, &address, at.setting)
+                        } else {
+                            error
+                        })
+                    });
+                },
+            );
+            let (config, lifecycle) = (config.ok()?, binding.lifecycle.clone());
+            instances.push(Instance {
+                address,
+                provider: provider.clone(),
+                config,
+                depends_on: upstream.clone(),
+                lifecycle,
+                header: resource.header.clone(),
+                body: resource.body.clone(),
+            });
+        }
+        if at.setting.validating {
+            return Some(combine_unknown(repetition, schema.implied_type()));
+        }
+        if !instances.is_empty() {
+            self.hand_out(at.node, instances);
+        }
+        Some(combine(repetition, Vec::new()))
+    }
+
+    fn hand_out(&mut self, node: usize, instances: Vec<Instance>) {
+        for (position, instance) in instances.iter().enumerate() {
+            self.awaited.insert(
+                instance.address.clone(),
+                Awaited {
+                    node,
+                    position,
+                    sensitive: instance.config.sensitive_paths(),
+                },
+            );
+        }
+        let slots = instances
+            .iter()
+            .map(|instance| (instance.address.key().cloned(), Value::NULL))
+            .collect();
+        self.gathering.insert(
+            node,
+            Gathering {
+                instances: slots,
+                outstanding: instances.len(),
+                abandoned: false,
+            },
+        );
+        self.ready.extend(instances);
+    }
+
+    /// Takes an instance's outcome, and finishes its resource if that was the last one.
+    pub(super) fn settle(
+        &mut self,
+        setting: Setting,
+        address: &InstanceAddress,
+        attributes: Option<Value>,
+    ) {
+        let Some(Awaited {
+            node,
+            position,
+            sensitive,
+        }) = self.awaited.remove(address)
+        else {
+            return;
+        };
+        let graph = self.schedule.graph.clone();
+        let (module, item) = self.schedule.locate(&graph, node);
+        let (Task::Resource(resource), Some(binding), Some(gathering)) =
+            (item.task, &item.binding, self.gathering.get_mut(&node))
+        else {
+            return;
+        };
+        let resource = &setting.configuration.tree[self.schedule.modules[module].branch]
+            .module
+            .resources[resource];
+        match attributes.zip(schema_of(setting, binding, resource)) {
+            Some((attributes, schema)) => {
+                gathering.instances[position].1 =
+                    schema.mark_sensitive(&attributes).marked_at(&sensitive)
+            }
+            None => gathering.abandoned = true,
+        }
+        gathering.outstanding -= 1;
+        if gathering.outstanding == 0 {
+            let complete = self
+                .gathering
+                .remove(&node)
+                .filter(|gathering| !gathering.abandoned);
+            let value =
+                complete.map(|gathering| combine(&resource.meta.repetition, gathering.instances));
+            self.schedule
+                .finish(node, value, [address.resource().clone()].into());
+        }
+    }
+}
+
+fn schema_of<'a>(
+    setting: Setting<'a>,
+    binding: &Binding,
+    resource: &Resource,
+) -> Option<&'a Schema> {
+    setting.schemas.resource(
+        &binding.provider.source,
+        resource.mode,
+        &resource.type_name.text,
+    )
+}
+
+/// Says which instance an error is in, where the line alone does not.
+fn within(error: Diagnostic, instance: &dyn Display, setting: Setting) -> Diagnostic {
+    if setting.validating {
+        error
+    } else {
+        error.also(&format!("This is in {instance}."))
+    }
+}
+
+fn named_value(evaluator: &mut Evaluator, expression: &Expr) -> Outcome<Value> {
+    let value = evaluator.evaluate(expression)?;
+    // What is only passed along cannot have grown.
+    if !expression.is_reference() {
+        check_size(&value, &expression.span)?;
+    }
+    Ok(value)
+}
+
+fn output(evaluator: &mut Evaluator, block: &OutputBlock, at: At) -> Outcome<Value> {
+    let value = named_value(evaluator, &block.value)?;
+    if at.path.is_root() && !block.sensitive && value.contains_sensitive() {
+        let error = block.header.error(format!(
+            "the output `{}` holds a sensitive value",
+            block.name
+        ));
+        return Err(error.hint("add `sensitive = true` to the output").into());
+    }
+    Ok(value.marked_if(block.sensitive))
+}
+
+fn enforce(
+    evaluator: &mut Evaluator,
+    rule: &Rule,
+    variable: &Variable,
+    written: Option<&Span>,
+) -> Outcome<()> {
+    if evaluator
+        .evaluate_as(&rule.condition, &Type::Bool, "this condition")?
+        .as_bool()
+        != Some(false)
+    {
+        return Ok(());
+    }
+    let message = evaluator.evaluate_as(&rule.message, &Type::String, "`error_message`")?;
+    let message = match message.as_str() {
+        _ if message.is_sensitive() => "the rule's message is sensitive",
+        Some(text) => text.trim(),
+        None => "the rule's message is not known yet",
+    };
+    let error = written.unwrap_or(&variable.header).error(format!(
+        "invalid value for the variable `{}`: {message}",
+        variable.name
+    ));
+    Err(error
+        .detail(format!("The rule is at {}.", rule.condition.span))
+        .conceal_if(variable.sensitive)
+        .into())
+}

@@ -1,0 +1,44 @@
+//! A walk with nothing known.
+
+use underpin_functions::{Answer, Host, Question};
+
+use super::{Progress, Setting};
+use crate::body::Schemas;
+use crate::config::Configuration;
+use crate::diagnostic::{Diagnostic, Report};
+use crate::eval::Templates;
+use crate::graph::Graph;
+
+/// Checks every block once, also one with `count = 0`, for whatever is wrong with any values.
+pub fn validate(
+    configuration: &Configuration,
+    schemas: &dyn Schemas,
+    host: &dyn Host,
+) -> Vec<Diagnostic> {
+    let mut report = Report::default();
+    let graph = Graph::build(configuration, schemas, &mut report);
+    if graph.has_cycle {
+        return report.take();
+    }
+    let mut progress = Progress::new(graph, configuration.unknown_variables(), report);
+    progress.advance(Setting {
+        configuration,
+        schemas,
+        host: &Timeless(host),
+        templates: &Templates::default(),
+        validating: true,
+    });
+    progress.report.take()
+}
+
+/// Leaves the time and random values unknown.
+struct Timeless<'a>(&'a dyn Host);
+
+impl Host for Timeless<'_> {
+    fn ask(&self, question: Question) -> Result<Answer, String> {
+        match question {
+            Question::Impure { .. } => Ok(Answer::Unknown),
+            question => self.0.ask(question),
+        }
+    }
+}
