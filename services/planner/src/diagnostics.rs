@@ -26,13 +26,17 @@ pub(crate) fn location(location: &language::Location) -> pb::Location {
     }
 }
 
-/// File and line without the text there, which may hold a secret.
-pub(crate) fn concealed(location: pb::Location) -> pb::Location {
+/// For a place that may spell out a secret: its text is left out if it holds any argument.
+pub(crate) fn discreet(place: &language::Location) -> pb::Location {
+    let plain = location(place);
+    if !plain.source.contains('=') {
+        return plain;
+    }
     pb::Location {
         source: String::new(),
         start: 0,
         end: 0,
-        ..location
+        ..plain
     }
 }
 

@@ -84,7 +84,8 @@ impl Files {
         let check = move || {
             let mut found = configuration.warnings().to_vec();
             found.extend(language::validate(&configuration, &*dialects, &*bundle));
-            from_language(found)
+            let backend = configuration.backend().map(unused_backend);
+            backend.into_iter().chain(from_language(found)).collect()
         };
         blocking(&self.bundle, check)
             .await
@@ -267,6 +268,15 @@ impl Evaluation {
 
     pub(crate) fn is_finished(&self) -> bool {
         lock(&self.walk).is_finished()
+    }
+}
+
+fn unused_backend((kind, location): (&str, &language::Location)) -> pb::Diagnostic {
+    let note = pb::Diagnostic::note(format!("the `{kind}` backend is not used"))
+        .with_detail("Underpin keeps state in its own store.");
+    pb::Diagnostic {
+        location: Some(diagnostics::discreet(location)),
+        ..note
     }
 }
 

@@ -231,8 +231,25 @@ impl Inquiry {
         self.subject.held = comparison.held;
         self.subject.wanted = comparison.wanted;
         self.subject.cascades_to = comparison.cascades_to;
+        if self.diagnostics.is_empty() {
+            self.report(self.loss(presence));
+        }
         if !self.failed() {
             self.report(self.breach(presence));
+        }
+    }
+
+    /// Explains a lost object, for an executor that does not.
+    fn loss(&self, presence: Presence) -> Option<pb::Diagnostic> {
+        match presence {
+            Presence::Foreign => Some(
+                pb::Diagnostic::warning("its object is gone, and something else now has its id")
+                    .with_detail("That one is not ours, and is left alone."),
+            ),
+            Presence::Absent if self.instance.is_some() => Some(pb::Diagnostic::note(
+                "its object was deleted outside Underpin",
+            )),
+            _ => None,
         }
     }
 
@@ -291,19 +308,18 @@ impl Inquiry {
 }
 
 fn locate(instance: &Instance, argument: &Path) -> pb::Location {
-    discreet(
+    location_of(
         &instance.locate(argument),
         instance.config.at(argument).unwrap_or(&instance.config),
     )
 }
 
 /// The location of `value`, without its text if that could spell out a secret.
-pub(super) fn discreet(location: &Location, value: &Value) -> pb::Location {
-    let plain = diagnostics::location(location);
-    if value.contains_sensitive() && plain.source.contains('=') {
-        diagnostics::concealed(plain)
+pub(super) fn location_of(location: &Location, value: &Value) -> pb::Location {
+    if value.contains_sensitive() {
+        diagnostics::discreet(location)
     } else {
-        plain
+        diagnostics::location(location)
     }
 }
 

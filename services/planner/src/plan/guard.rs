@@ -34,8 +34,9 @@ pub(super) async fn lost_state(
             "{evidence}, but Underpin has no state for this stack, so it would take everything for new."
         ))
         .with_hint("use `-new-stack` only if none of it exists yet; otherwise import Terraform's state first");
-    Some(diagnostics::at(
-        backend.map(|(_, location)| location),
-        diagnostic,
-    ))
+    let location = backend.map(|(_, location)| diagnostics::discreet(location));
+    Some(pb::Diagnostic {
+        location,
+        ..diagnostic
+    })
 }

@@ -14,7 +14,7 @@ use underpin_proto::Action;
 use underpin_values::Value;
 
 use super::Problems;
-use super::finding::{Finding, Inquiry, Via, discreet};
+use super::finding::{Finding, Inquiry, Via, location_of};
 use super::stored::Stored;
 use super::subject::Subject;
 use crate::Planner;
@@ -285,7 +285,7 @@ impl<'a> Survey<'a> {
             is_known: settings.value.is_wholly_known(),
             location: settings
                 .location
-                .map(|location| discreet(&location, &settings.value)),
+                .map(|location| location_of(&location, &settings.value)),
         });
         self.provider_indexes
             .insert(address.clone(), self.providers.len() - 1);

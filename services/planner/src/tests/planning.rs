@@ -5,6 +5,7 @@ use underpin_proto as pb;
 
 use super::model::value;
 use super::world::World;
+use crate::evaluation::{Evaluation, Stage};
 
 const PAIR: &str = r#"
 resource "model_thing" "a" { name = "a" }
@@ -38,7 +39,19 @@ async fn instances_are_compared_in_waves_and_unknowns_are_left_to_the_run() {
         output "id" { value = model_thing.vm.id }"#,
         )
         .await;
-    assert_snapshot!(world.show(&reply), @"");
+    assert_snapshot!(world.show(&reply), @"
+    Create model_thing.ip[0]
+    Create model_thing.ip[1]
+    Create model_thing.vm
+    Read data.model_lookup.later
+    output id: null -> (known after apply)
+    step 0: Create model_thing.ip[0] after []
+    step 1: Create model_thing.ip[1] after []
+    step 2: Barrier - after [0, 1]
+    step 3: Read data.model_lookup.later after [2]
+    step 4: Create model_thing.vm after [3] deferred
+    settled data.model_lookup.now
+    ");
     let requests = [
         "data.model_lookup.now",
         "model_thing.ip[0] model_thing.ip[1]",
@@ -148,8 +161,12 @@ async fn a_destroy_configures_providers_from_stored_values_and_needs_nothing_els
     );
 
     let unreadable = main.replace("data.model_lookup.a.id", "data.model_lookup.gone.id");
-    assert_snapshot!(world.show(&world.plan_with(&unreadable, destroy()).await), @"");
-    assert_snapshot!(world.show(&world.plan_with(PAIR, destroy()).await), @"");
+    assert_snapshot!(world.show(&world.plan_with(&unreadable, destroy()).await), @r#"
+    Error: no such thing (line 8) data.model_lookup.gone
+    Error: the instances of this block are not known until apply (line 11)
+    Error: the settings of provider["registry.terraform.io/hashicorp/model"].inner are not known yet, but a delete needs them (line 14) model_thing.b
+    "#);
+    assert_snapshot!(world.show(&world.plan_with(PAIR, destroy()).await), @r#"Error: the files no longer configure provider["registry.terraform.io/hashicorp/model"].inner, but a delete needs it model_thing.b"#);
 }
 
 #[tokio::test]
@@ -339,13 +356,10 @@ async fn terraforms_state_stops_a_first_apply() {
     };
     let world = World::new().await;
     let with_backend = "terraform {\n backend \"s3\" {}\n}";
-    assert!(
-        world
-            .plan_with(with_backend, apply(false))
-            .await
-            .plan
-            .is_none()
-    );
+    assert_snapshot!(world.show(&world.plan_with(with_backend, apply(false)).await), @"
+    Note: the `s3` backend is not used (line 2)
+    Error: Terraform may already manage these resources (line 2)
+    ");
     world.write("terraform.tfstate", "{}");
     assert_snapshot!(world.show(&world.plan_with("", apply(false)).await), @"Error: Terraform may already manage these resources");
     assert_snapshot!(world.show(&world.plan("").await), @"
@@ -361,4 +375,47 @@ async fn terraforms_state_stops_a_first_apply() {
         world.show(&world.plan_with("", apply(false)).await),
         "no ticket"
     );
+}
+
+#[tokio::test]
+async fn a_vanished_object_is_made_again_and_the_plan_says_why() {
+    let world = World::with(PAIR).await;
+    world.outside().model.things.remove("b");
+    assert_snapshot!(world.show(&world.plan(PAIR).await), @"
+    Note: its object was deleted outside Underpin (line 3) model_thing.b
+    Create model_thing.b
+    step 0: Create model_thing.b after []
+    ");
+}
+
+#[tokio::test]
+async fn another_planner_repeats_an_evaluation_from_its_bundle_alone() {
+    let world = World::new().await;
+    world.write("motd", "hello");
+    let main = r#"output "all" { value = [file("motd"), plantimestamp(), uuid(), uuid()] }"#;
+    let mut inputs = world.run_plan(&world.plan(main).await).inputs.unwrap();
+    let evaluate = async |inputs: &pb::Inputs| {
+        let mut evaluation = Evaluation::open(&world.planner(), inputs, None, Stage::Apply).await?;
+        evaluation.advance(Vec::new()).await?;
+        let all = value(&evaluation.outputs().values.remove("all"));
+        Ok::<_, Vec<pb::Diagnostic>>((all, evaluation.take_exchanges()))
+    };
+
+    let (first, asked) = evaluate(&inputs).await.unwrap();
+    assert_eq!(first.elements()[0].as_str(), Some("hello"));
+    assert_ne!(first.elements()[2], first.elements()[3]);
+    inputs.bundle.extend(asked);
+    assert_eq!(evaluate(&inputs).await.unwrap(), (first, Vec::new()));
+}
+
+#[tokio::test]
+async fn try_does_not_hide_that_the_submitter_is_gone() {
+    let world = World::new().await;
+    let main = r#"output "a" { value = try(file("${uuid()}.txt"), "fallback") }"#;
+    let inputs = world.run_plan(&world.plan(main).await).inputs.unwrap();
+    let mut evaluation = Evaluation::open(&world.planner(), &inputs, None, Stage::Apply)
+        .await
+        .unwrap();
+    let problems = evaluation.advance(Vec::new()).await.err().unwrap();
+    assert_eq!(problems[0].summary, "the files cannot be read");
 }

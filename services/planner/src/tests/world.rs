@@ -11,7 +11,8 @@ use underpin_seal::Key;
 use underpin_values::Value;
 
 use super::model::{self, Model};
-use crate::{Options, Running, ticket};
+use crate::catalog::Catalog;
+use crate::{Options, Planner, Running, ticket};
 
 #[derive(Default)]
 pub(super) struct Outside {
@@ -179,6 +180,16 @@ impl World {
         world.outside().store(change);
         world.outside().model.requests.clear();
         world
+    }
+
+    /// Another replica, which has seen none of the calls.
+    pub(super) fn planner(&self) -> Arc<Planner> {
+        let options = Options::embedded(self.key.clone(), vec!["model".to_owned()]);
+        Arc::new(Planner {
+            bus: self.bus.clone(),
+            catalog: Catalog::new(&self.bus, &options),
+            options,
+        })
     }
 
     pub(super) fn outside(&self) -> MutexGuard<'_, Outside> {
