@@ -1,6 +1,7 @@
 //! The interface that services use.
 
 use crate::in_process::InProcess;
+use crate::nats::{Identity, Nats};
 use crate::transport::Transport;
 use crate::{CallError, Error, Jobs, Peer, Router, Server};
 use prost::Message;
@@ -24,6 +25,11 @@ impl Bus {
     /// A bus that joins only its own clones.
     pub fn in_process() -> Self {
         Self::over(InProcess::default())
+    }
+
+    /// Connects to NATS at a URL such as `nats://user:password@host:4222`. Every body is sealed.
+    pub async fn connect(url: &str, identity: Identity) -> Result<Self, Error> {
+        Ok(Self::over(Nats::connect(url, identity).await?))
     }
 
     fn over(transport: impl Transport + 'static) -> Self {
@@ -108,7 +114,7 @@ impl Bus {
 
     /// Joins the workers of an executor's queue.
     pub async fn jobs(&self, executor: &str) -> Jobs {
-        Jobs::new(self.transport.clone().jobs(executor))
+        Jobs::new(self.transport.jobs(executor))
     }
 }
 

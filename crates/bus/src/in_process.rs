@@ -79,7 +79,7 @@ impl Transport for InProcess {
         Ok(())
     }
 
-    fn jobs(self: Arc<Self>, executor: &str) -> Box<dyn JobSource> {
+    fn jobs(&self, executor: &str) -> Box<dyn JobSource> {
         Box::new(self.queue(executor))
     }
 }

@@ -9,6 +9,7 @@ mod bus;
 mod error;
 mod in_process;
 mod jobs;
+mod nats;
 mod peer;
 mod server;
 mod transport;
@@ -16,5 +17,12 @@ mod transport;
 pub use bus::{Bus, MAX_BODY_BYTES};
 pub use error::{CallError, Error, Refusal};
 pub use jobs::{Delivery, Jobs};
+pub use nats::Identity;
 pub use peer::Peer;
 pub use server::{Router, Server};
+
+/// For the state store, which keeps its journal in a stream of its own.
+#[doc(hidden)]
+pub mod streams {
+    pub use crate::nats::{Connection, unpack};
+}

@@ -23,7 +23,7 @@ pub(crate) trait Transport: Send + Sync {
 
     async fn enqueue(&self, executor: &str, job: pb::Envelope) -> Result<(), Error>;
 
-    fn jobs(self: Arc<Self>, executor: &str) -> Box<dyn JobSource>;
+    fn jobs(&self, executor: &str) -> Box<dyn JobSource>;
 }
 
 #[async_trait]

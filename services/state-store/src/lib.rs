@@ -8,6 +8,7 @@ mod error;
 mod fold;
 mod journal;
 mod keys;
+mod lock;
 mod queries;
 mod service;
 mod store;
@@ -16,7 +17,8 @@ mod view;
 pub use error::OpenError;
 pub use service::Running;
 
-use journal::FolderJournal;
+use journal::{FolderJournal, StreamJournal};
+use lock::Lock;
 use std::path::PathBuf;
 use store::Store;
 use underpin_bus::Bus;
@@ -65,9 +67,19 @@ pub async fn serve(bus: &Bus, options: Options) -> Result<Running, OpenError> {
         } => {
             let view = path.join(journal::VIEW_FOLDER);
             let store = Store::replay(FolderJournal::writer(path, key.clone())?).await?;
-            store.with_view_in(&view, key)?
+            store.with_view_in(&view, None, key)?
         }
-        Backend::JetStream { .. } => return Err(OpenError::Unavailable("not built yet".into())),
+        Backend::JetStream {
+            url,
+            replicas,
+            view_folder,
+        } => {
+            let mut store =
+                Store::replay(StreamJournal::open(&url, replicas, key.clone()).await?).await?;
+            store.begin().await?;
+            let (lock, view) = Lock::take_slot(&view_folder)?;
+            store.with_view_in(&view, Some(lock), key)?
+        }
     };
     service::start(bus, store).await
 }

@@ -4,6 +4,7 @@ use crate::error::{OpenError, Result};
 use crate::fold::{self, FoldError, Verdict};
 use crate::journal::{Journal, Written};
 use crate::keys::RowKey;
+use crate::lock::Lock;
 use crate::view::{Changes, Draft, Rows, View};
 use prost::Message;
 use std::{collections::BTreeMap, path::Path, time::Duration};
@@ -27,8 +28,10 @@ const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 pub(crate) type Decision = Result<Verdict, String>;
 
 pub(crate) struct Store {
-    journal: Box<dyn Journal>,
+    // Before the locks, so that it is closed first.
     view: View,
+    _view_lock: Option<Lock>,
+    journal: Box<dyn Journal>,
     /// That of the last frame in the view.
     sequence: u64,
     snapshot_bytes: usize,
@@ -42,6 +45,7 @@ impl Store {
         let mut store = Self {
             journal: Box::new(journal),
             view: View::Memory(BTreeMap::new()),
+            _view_lock: None,
             sequence: 0,
             snapshot_bytes: 0,
             replay_bytes: 0,
@@ -51,11 +55,23 @@ impl Store {
         Ok(store)
     }
 
-    /// Moves the view out of memory.
-    pub(crate) fn with_view_in(self, folder: &Path, key: Key) -> Result<Self> {
+    /// Gives an empty journal its first snapshot, and with that its key.
+    pub(crate) async fn begin(&mut self) -> Result<()> {
+        if self.sequence == 0 && self.snapshot().await? == Written::Overtaken {
+            self.catch_up().await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the view out of memory. The lock guards the folder, unless the journal's own does.
+    pub(crate) fn with_view_in(self, folder: &Path, lock: Option<Lock>, key: Key) -> Result<Self> {
         let mut view = View::create(folder, key)?;
         view.replace(self.view.scan(&RowKey::EVERYTHING).collect::<Result<_>>()?)?;
-        Ok(Self { view, ..self })
+        Ok(Self {
+            view,
+            _view_lock: lock,
+            ..self
+        })
     }
 
     /// The view, with all that anyone has written so far. Cancel-safe.
@@ -106,7 +122,7 @@ impl Store {
         }
         // The snapshot goes first, or the small frames of other replicas would always beat it.
         let due = self.replay_bytes > self.snapshot_bytes.max(SNAPSHOT_FLOOR_BYTES);
-        if (due || self.sequence == 0) && self.snapshot().await? == Written::Overtaken {
+        if due && self.snapshot().await? == Written::Overtaken {
             return Ok(None);
         }
         let written = self

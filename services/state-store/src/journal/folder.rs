@@ -4,8 +4,9 @@ use super::file::{self, Found, HEADER_BYTES};
 use super::{Codec, Journal, Written};
 use crate::Access;
 use crate::error::{OpenError, Result, failed_to};
+use crate::lock::Lock;
 use async_trait::async_trait;
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -234,39 +235,5 @@ fn locked(folder: &Path) -> OpenError {
     OpenError::Locked {
         path: folder.to_owned(),
         holder,
-    }
-}
-
-/// A lock that the operating system releases when its process ends.
-pub(crate) struct Lock(File);
-
-impl Lock {
-    /// `None` if it is held.
-    pub(crate) fn take(path: &Path) -> Result<Option<Self>> {
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(path);
-        let file = file.map_err(failed_to("open", path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(failed_to("lock", path)(cause)),
-        }
-    }
-
-    fn sign(&self) -> io::Result<()> {
-        let holder = format!("process {}\n", std::process::id());
-        self.0.write_all_at(holder.as_bytes(), 0)?;
-        self.0.set_len(holder.len() as u64)
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that is being started has a copy of the descriptor.
-        let _released_on_close = self.0.unlock();
     }
 }

@@ -2,8 +2,10 @@
 
 mod file;
 mod folder;
+pub(crate) mod stream;
 
 pub(crate) use folder::{FolderJournal, VIEW_FOLDER};
+pub(crate) use stream::StreamJournal;
 
 use crate::error::{OpenError, Result};
 use async_trait::async_trait;

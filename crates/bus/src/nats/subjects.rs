@@ -1,0 +1,57 @@
+//! The layout of subjects. Each service has its own, so that its NATS user can be limited to them.
+//!
+//! ```text
+//! underpin.call.planner
+//! underpin.call.state-store
+//! underpin.call.executor.<name>
+//! underpin.callback.<user>.<id>
+//! underpin.job.<name>.queue        in the stream UNDERPIN_JOBS_<name>
+//! underpin.job.<name>.part.<id>
+//! _INBOX_underpin.<user>.>
+//! ```
+
+use crate::Peer;
+
+const INBOXES: &str = "_INBOX_underpin.";
+pub(super) const NO_USER: &str = "anonymous";
+
+/// Any text as one token, with no dot, space or wildcard. Different texts give different tokens.
+pub(super) fn token(text: &str) -> String {
+    if text.is_empty() {
+        return "_".to_owned();
+    }
+    text.bytes()
+        .map(|byte| match byte {
+            b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
+            _ => format!("_{byte:02x}"),
+        })
+        .collect()
+}
+
+pub(super) fn calls_to(peer: &Peer) -> String {
+    match peer {
+        Peer::Planner => "underpin.call.planner".to_owned(),
+        Peer::StateStore => "underpin.call.state-store".to_owned(),
+        Peer::Executor(name) => format!("underpin.call.executor.{}", token(name)),
+        Peer::Callback(callback) => {
+            let (user, id) = callback.id.rsplit_once('.').unwrap_or(("", &callback.id));
+            format!("underpin.callback.{}.{}", token(user), token(id))
+        }
+    }
+}
+
+pub(super) fn jobs_of(executor: &str) -> String {
+    format!("underpin.job.{}", token(executor))
+}
+
+pub(super) fn inboxes_of(user: &str) -> String {
+    format!("{INBOXES}{}", token(user))
+}
+
+/// A subject that a message names is used only if it is an inbox. Otherwise a client could have a
+/// service publish where the client itself may not.
+pub(super) fn is_inbox(subject: &str) -> bool {
+    subject.starts_with(INBOXES)
+        && subject.len() < 1024
+        && subject.bytes().all(|byte| byte.is_ascii_graphic())
+}
