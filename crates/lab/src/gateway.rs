@@ -1,9 +1,11 @@
 //! Stands between the network and the simulators: logs each request and applies faults to it.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::fault::{Effect, FaultHandle, Faults};
 use crate::simulator::{Request, Response, Simulator, System, TaskFate, decode_form};
@@ -28,6 +30,8 @@ pub struct LoggedRequest {
 pub(crate) struct Gateway {
     pub(crate) faults: Mutex<Faults>,
     log: Mutex<Log>,
+    /// The release of each request that is held before taking effect, by position in the log.
+    withheld: Mutex<BTreeMap<usize, CancellationToken>>,
 }
 
 #[derive(Default)]
@@ -64,7 +68,11 @@ impl Gateway {
             Effect::SlowTask(duration) => handle_fated(TaskFate::Takes(duration)).await,
             Effect::HoldTask => handle_fated(TaskFate::WaitsFor(released.clone())).await,
             Effect::Hold | Effect::Slow(_) | Effect::LoseReply => handle().await,
-            Effect::DropRequest | Effect::HoldBefore => None,
+            Effect::DropRequest => None,
+            Effect::HoldBefore => {
+                lock(&self.withheld).insert(position, released.clone());
+                None
+            }
         };
         // Counted only now, so that whoever waits for the hit sees its effect.
         hits.send_modify(|hits| *hits += 1);
@@ -74,11 +82,20 @@ impl Gateway {
             Effect::Hold => released.cancelled().await,
             Effect::HoldBefore => {
                 released.cancelled().await;
-                return handle().await;
+                let response = handle().await;
+                lock(&self.withheld).remove(&position);
+                return response;
             }
             _ => {}
         }
         response
+    }
+
+    /// Whether a request has been released and has yet to take effect.
+    pub(crate) fn is_catching_up(&self) -> bool {
+        lock(&self.withheld)
+            .values()
+            .any(CancellationToken::is_cancelled)
     }
 
     pub(crate) fn heal(&self) {

@@ -119,7 +119,7 @@ impl Lab {
         self.systems.gateway.clear_requests();
     }
 
-    /// Waits until no task is running.
+    /// Waits until every released request has taken effect and no task is running.
     pub async fn settled(&self) {
         self.systems.settled().await;
     }
@@ -154,12 +154,8 @@ impl Systems {
     }
 
     pub(crate) async fn settled(&self) {
-        // Sleeping first gives requests that were just released their turn.
-        loop {
+        while self.gateway.is_catching_up() || lock(&self.proxmox).is_busy() {
             tokio::time::sleep(SETTLE_POLL_INTERVAL).await;
-            if !lock(&self.proxmox).is_busy() {
-                return;
-            }
         }
     }
 }

@@ -131,21 +131,21 @@ impl fmt::Display for Drive {
 impl Guest {
     /// Keeps a detached disk of this guest's as `unusedN`. A cloud-init image is freed instead.
     pub(super) fn set_aside(&mut self, drive: &Drive, storages: &mut Storages) {
+        // Upstream compares ids as text, so one image can be listed under two spellings.
+        if self
+            .drives_and_unused()
+            .any(|(_, other)| other.file == drive.file)
+        {
+            return;
+        }
         if drive.is_cloud_init() {
             storages.free(&self.node, &drive.file);
         } else if !drive.is_cdrom() && drive.is_owned_by(self.vmid) {
-            // Upstream compares ids as text, so one image can be listed under two spellings.
-            let is_listed = self
-                .drives_and_unused()
-                .any(|(_, other)| other.file == drive.file);
             let free_key = (0..)
                 .map(|slot| format!("unused{slot}"))
                 .find(|key| !self.config.contains_key(key));
-            self.config.extend(
-                free_key
-                    .filter(|_| !is_listed)
-                    .map(|key| (key, drive.file.clone())),
-            );
+            self.config
+                .extend(free_key.map(|key| (key, drive.file.clone())));
         }
     }
 

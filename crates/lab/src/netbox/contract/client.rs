@@ -50,7 +50,6 @@ async fn run<F: Future<Output = ()> + Send + 'static>(
     is_real: bool,
     case: fn(Api) -> F,
 ) {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut api = Api {
         // A fresh connection each time: the server may close an idle one just as it is reused.
         http: Client::builder()

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::proxmox::access::Privileges;
 use crate::proxmox::error::{Error, Result};
 use crate::proxmox::router::{Call, Endpoint, LOGIN_PATH};
 use crate::proxmox::schema::{flag, text};
@@ -20,7 +21,6 @@ const TOP_LEVEL_PATHS: [&str; 8] = [
 pub(super) fn endpoints() -> Vec<Endpoint> {
     vec![
         Endpoint::new("GET", "/version", version),
-        Endpoint::new("GET", "/nodes/{node}/version", version),
         Endpoint::new("GET", "/access/permissions", permissions)
             .takes([text("path"), text("userid")]),
         Endpoint::new("POST", LOGIN_PATH, log_in).takes([
@@ -82,7 +82,7 @@ fn permissions(call: &mut Call<'_>) -> Result<Value> {
         }
     };
     if let Some(path) = call.params.filled("path") {
-        return Ok(json!({ path: call.cluster.privileges(subject, path) }));
+        return Ok(json!({ path: as_numbers(call.cluster.privileges(subject, path)) }));
     }
     let pool_members = call
         .cluster
@@ -100,8 +100,15 @@ fn permissions(call: &mut Call<'_>) -> Result<Value> {
     {
         let held = call.cluster.privileges(subject, &path);
         if !held.is_empty() {
-            listing.insert(path, json!(held));
+            listing.insert(path, as_numbers(held));
         }
     }
     Ok(listing.into())
+}
+
+/// The number says whether the privilege propagates, so 0 still means granted.
+fn as_numbers(held: Privileges) -> Value {
+    held.into_iter()
+        .map(|(name, propagates)| (name, u8::from(propagates)))
+        .collect()
 }
