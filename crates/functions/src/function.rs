@@ -107,9 +107,10 @@ impl Function {
             .enumerate()
             .map(|(position, argument)| self.accept(position, argument));
         let converted: Vec<Value> = converted.collect::<Result<_, _>>()?;
-        let holds_secret = converted.iter().any(Value::contains_sensitive);
+        // Looked for only on failure, so that picking from a large collection stays cheap.
+        let holds_secret = || arguments.iter().any(Value::contains_sensitive);
         self.run(converted, context)
-            .map_err(|fault: Fault| fault.into_error(holds_secret))
+            .map_err(|fault: Fault| fault.into_error(holds_secret()))
     }
 
     fn run(&self, arguments: Vec<Value>, context: &Context) -> Outcome {
