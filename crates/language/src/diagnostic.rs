@@ -120,6 +120,10 @@ impl Diagnostic {
         }
     }
 
+    pub(crate) fn suggests(&self, name: &str) -> bool {
+        self.hint.contains(&format!("`{name}`"))
+    }
+
     /// Keeps file and line but not the text there, if that text is a `secret`.
     pub(crate) fn conceal_if(self, secret: bool) -> Self {
         if secret {
@@ -195,6 +199,11 @@ impl Report {
     /// The value, or `None` with the error noted.
     pub(crate) fn ok<T>(&mut self, result: Result<T, impl Into<Box<Diagnostic>>>) -> Option<T> {
         result.map_err(|error| self.push(*error.into())).ok()
+    }
+
+    /// Whether looking for more errors would be wasted work.
+    pub(crate) fn is_full(&self) -> bool {
+        self.errors > 0 && self.seen.len() >= limits::DIAGNOSTICS
     }
 
     /// How many errors were pushed, repeats included.

@@ -27,11 +27,11 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
         let meant = schema
             .attributes
             .iter()
-            .find(|(candidate, _)| error.hint.contains(&format!("`{candidate}`")));
+            .find(|(candidate, _)| error.suggests(candidate));
         misspelt.extend(meant.map(|(name, _)| name));
         error.conceal_if(meant.is_some_and(|(_, attribute)| attribute.sensitive))
     };
-    for Name { text, span } in body.arguments.iter().map(|argument| &argument.name) {
+    for name @ Name { text, span } in body.arguments.iter().map(|argument| &argument.name) {
         match schema.attributes.get(text) {
             Some(attribute) if !attribute.required && !attribute.optional => {
                 report.push(
@@ -55,21 +55,12 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
                         .hint(format!("write `{text} {{`, without `=`")),
                 );
             }
-            None => report.push(unknown(
-                &Name {
-                    text: text.clone(),
-                    span: span.clone(),
-                },
-                "argument",
-            )),
+            None => report.push(unknown(name, "argument")),
         }
     }
     for block in &body.blocks {
-        let name = block.produces();
-        let Some(content) = content(block, report)
-            .map_err(|error| report.push(*error))
-            .ok()
-        else {
+        let (name, content) = (block.produces(), content(block, report));
+        let Some(content) = report.ok(content) else {
             continue;
         };
         match schema.blocks.get(&name.text) {

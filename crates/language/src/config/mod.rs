@@ -154,7 +154,7 @@ impl Loader<'_> {
         if chain[1..].contains(&directory) {
             chain.reverse();
             return Err(error("this module calls itself".into())
-                .detail(format!("The calls go {}.", chain.join(" -> ")))
+                .detail(format!("The calls go `{}`.", chain.join("` -> `")))
                 .into());
         }
         if chain.len() > limits::MODULE_DEPTH + 1 {

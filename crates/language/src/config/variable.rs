@@ -63,6 +63,8 @@ impl Variable {
             .map(|block| Rule::decode(block, report))
             .collect::<Outcome<_>>()?;
         let default = body.take("default");
+        // A misspelt `default` still holds the secret.
+        let mut leftovers = Report::default();
         refuse_leftovers(
             body,
             "a variable",
@@ -74,8 +76,11 @@ impl Variable {
                 "nullable",
                 "validation",
             ],
-            report,
+            &mut leftovers,
         );
+        for error in leftovers.take() {
+            report.push(error.conceal_if(sensitive));
+        }
         let mut variable = Self {
             name,
             header,

@@ -151,10 +151,7 @@ fn element(sequence: &Value, position: &Value, span: &Span) -> Outcome<Value> {
         let detail = match elements.len() {
             _ if sequence.is_sensitive() => String::new(),
             0 => "The list is empty.".to_owned(),
-            length => format!(
-                "Its indexes are the whole numbers from 0 to {}.",
-                length - 1
-            ),
+            length => format!("The first is 0 and the last {}.", length - 1),
         };
         span.error("this list has no such element")
             .detail(format!("The index is {position}. {detail}").trim_end())

@@ -6,6 +6,7 @@
 mod access;
 mod calls;
 mod loops;
+mod memory;
 mod operators;
 mod references;
 mod size;
@@ -19,19 +20,21 @@ use underpin_values::{Type, Value};
 use crate::diagnostic::{Diagnostic, Outcome};
 use crate::limits;
 use crate::source::Span;
-use crate::syntax::{Access, Expr, Kind};
+use crate::syntax::{Access, AccessKind, Expr, Kind};
 
 pub(crate) use calls::check_function;
 pub(crate) use loops::members;
+pub(crate) use memory::Memory;
 pub(crate) use references::{Reference, Target, Use, Uses};
 pub(crate) use size::check_size;
-pub(crate) use templates::Templates;
 
 /// What the expressions of one module instance can see.
 pub(crate) trait Scope {
     fn value(&self, target: Target) -> Result<Value, String>;
     fn host(&self) -> &dyn Host;
-    fn templates(&self) -> &Templates;
+    fn memory(&self) -> &Memory;
+    /// Tells the module instances of a walk apart.
+    fn module(&self) -> usize;
     /// The address of what is being evaluated.
     fn subject(&self) -> String;
 }
@@ -177,19 +180,19 @@ impl<'a> Evaluator<'a> {
     }
 
     fn reference(&mut self, root: &str, steps: &[Access], span: &Span) -> Outcome<Value> {
-        let (value, steps) = self.look_up(root, steps, span)?;
+        let (value, steps) = match self.bindings.iter().rfind(|(name, _)| name == root) {
+            Some((_, value)) => (value.clone(), steps),
+            None => self.look_up(root, steps, span)?,
+        };
         self.follow(value, steps)
     }
 
     fn look_up<'e>(
-        &self,
+        &mut self,
         root: &'e str,
         steps: &'e [Access],
         span: &Span,
     ) -> Outcome<(Value, &'e [Access])> {
-        if let Some((_, value)) = self.bindings.iter().rfind(|(name, _)| name == root) {
-            return Ok((value.clone(), steps));
-        }
         let Some(scope) = self.scope else {
             let error = span.error("only a constant is allowed here, not a reference");
             return Err(error
@@ -197,7 +200,22 @@ impl<'a> Evaluator<'a> {
                 .into());
         };
         let Reference { target, steps } = Reference::parse(root, steps, span)?;
-        Ok((scope.value(target).map_err(|why| span.error(why))?, steps))
+        let value = scope.value(target).map_err(|why| span.error(why))?;
+        let (fixed, rest) = steps.split_at(steps.iter().take_while(|step| step.is_fixed()).count());
+        if !fixed
+            .iter()
+            .any(|step| matches!(step.kind, AccessKind::Splat(_)))
+        {
+            return Ok((value, steps));
+        }
+        let identity = (scope.module(), fixed.as_ptr().addr());
+        Ok((
+            scope
+                .memory()
+                .splats
+                .get_or_make(identity, || self.follow(value, fixed))?,
+            rest,
+        ))
     }
 
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Outcome<Value> {

@@ -1,7 +1,6 @@
 //! Renders templates: those written in place, and those of `templatefile` and `templatestring`.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use underpin_functions::{Answer, Host, Question};
 use underpin_values::{Type, Value};
@@ -12,34 +11,21 @@ use crate::limits;
 use crate::source::{Source, Span};
 use crate::syntax::{Expr, Part, parse_template};
 
-/// The template files parsed so far, by path.
-#[derive(Default)]
-pub(crate) struct Templates(Mutex<HashMap<String, Arc<Expr>>>);
-
-impl Templates {
-    fn load(&self, host: &dyn Host, path: &str, call: &Span) -> Outcome<Arc<Expr>> {
-        let mut templates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(template) = templates.get(path) {
-            return Ok(template.clone());
-        }
-        let expanded = match path
-            .strip_prefix("~/")
-            .map(|rest| (rest, host.ask(Question::HomeDirectory)))
-        {
-            Some((rest, Ok(Answer::Text(home)))) => format!("{home}/{rest}"),
-            _ => path.strip_prefix("./").unwrap_or(path).to_owned(),
-        };
-        let source = Source::read(host, &expanded, false)
-            .map_err(|error| error.at(call))?
-            .ok_or_else(|| {
-                call.error(format!("there is no file `{path}`")).hint(
-                    "a relative path starts at the root module; `${path.module}/` starts it here",
-                )
-            })?;
-        let template = Arc::new(parse_template(&source)?);
-        templates.insert(path.to_owned(), template.clone());
-        Ok(template)
-    }
+fn load(host: &dyn Host, path: &str, call: &Span) -> Outcome<Arc<Expr>> {
+    let expanded = match path
+        .strip_prefix("~/")
+        .map(|rest| (rest, host.ask(Question::HomeDirectory)))
+    {
+        Some((rest, Ok(Answer::Text(home)))) => format!("{home}/{rest}"),
+        _ => path.strip_prefix("./").unwrap_or(path).to_owned(),
+    };
+    let source = Source::read(host, &expanded, false)
+        .map_err(|error| error.at(call))?
+        .ok_or_else(|| {
+            call.error(format!("there is no file `{path}`"))
+                .hint("a relative path starts at the root module; `${path.module}/` starts it here")
+        })?;
+    parse_template(&source).map(Arc::new)
 }
 
 impl Evaluator<'_> {
@@ -124,7 +110,10 @@ impl Evaluator<'_> {
         self.count_iterations(1, span)?;
         let from_file = function == "templatefile";
         let template = match from_file {
-            true => scope.templates().load(scope.host(), text, span),
+            true => scope
+                .memory()
+                .templates
+                .get_or_make(text.to_owned(), || load(scope.host(), text, span)),
             false => parse_template(&Source::new(&span.to_string(), text.to_owned(), false))
                 .map(Arc::new),
         };

@@ -115,8 +115,11 @@ impl Graph {
                     report,
                 );
                 let item = &mut layouts[branch].items[item];
-                (item.needs, item.binding, item.broken) =
-                    (needs, binding, report.errors() > errors_before);
+                (item.needs, item.binding, item.broken) = (
+                    needs,
+                    binding,
+                    report.errors() > errors_before || report.is_full(),
+                );
             }
         }
         let has_cycle = cycles::report(configuration, &layouts, report);

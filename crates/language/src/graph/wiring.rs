@@ -216,23 +216,21 @@ impl<'a> Wiring<'a> {
 
     fn call(&mut self, call: &ModuleCall, child: usize) {
         self.meta(&call.meta);
-        let variables = || {
-            self.configuration.tree[child]
-                .module
-                .variables
-                .iter()
-                .map(|variable| &variable.name)
-        };
+        let variables = &self.configuration.tree[child].module.variables;
         for name in call.arguments.iter().map(|argument| &argument.name) {
             if self.layouts[child]
                 .find(Target::Variable(&name.text))
                 .is_none()
             {
-                self.report.push(
-                    name.span
-                        .error(format!("the module has no variable `{}`", name.text))
-                        .suggest(&name.text, variables()),
-                );
+                let error = name
+                    .span
+                    .error(format!("the module has no variable `{}`", name.text));
+                let error =
+                    error.suggest(&name.text, variables.iter().map(|variable| &variable.name));
+                let secret = variables
+                    .iter()
+                    .any(|variable| variable.sensitive && error.suggests(&variable.name));
+                self.report.push(error.conceal_if(secret));
             }
         }
         for (inner, outer) in &call.providers {
@@ -281,6 +279,9 @@ impl<'a> Wiring<'a> {
 
     fn uses<'u>(&mut self, uses: impl IntoIterator<Item = Use<'u>>, repetition: &Repetition) {
         for used in uses {
+            if self.report.is_full() {
+                return;
+            }
             let outcome = match (used, repetition) {
                 (Use::Function(name), _) => check_function(name),
                 (

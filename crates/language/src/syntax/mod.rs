@@ -242,6 +242,15 @@ impl Expr {
 }
 
 impl Access {
+    /// Whether the step goes the same way wherever it is taken.
+    pub(crate) fn is_fixed(&self) -> bool {
+        match &self.kind {
+            AccessKind::Attribute(_) => true,
+            AccessKind::Index(index) => index.literal().is_some(),
+            AccessKind::Splat(inner) => inner.iter().all(Access::is_fixed),
+        }
+    }
+
     pub(crate) fn attribute(&self) -> Option<&str> {
         match &self.kind {
             AccessKind::Attribute(name) => Some(name),

@@ -1,1 +1,77 @@
+//! Text in, text out. A fixture is `main.tf`, followed by other files that each start with `#- PATH`.
 
+mod api;
+mod bounds;
+mod harness;
+
+use harness::{Files, run};
+use underpin_values::Value;
+
+/// Runs each `=== TITLE` case of a file, and compares with what follows its `---` line.
+fn check_cases(cases: &str) {
+    let mut failures = String::new();
+    for case in cases.split("=== ").skip(1) {
+        let (title, rest) = case.split_once('\n').unwrap();
+        let (fixture, expected) = rest.split_once("\n---\n").unwrap();
+        let as_saved_on_windows = Files::new(fixture)
+            .map(|text| format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")));
+        let actual = run(Files::new(fixture));
+        if actual != expected.trim_end() {
+            failures += &format!("=== {title}\n{actual}\n");
+        }
+        assert_eq!(run(as_saved_on_windows), actual, "{title}");
+        assert!(
+            !actual.contains("hunter2"),
+            "{title} shows a secret:\n{actual}"
+        );
+    }
+    assert!(
+        failures.is_empty(),
+        "these cases now give:\n{failures}=== end"
+    );
+}
+
+#[test]
+fn syntax() {
+    check_cases(include_str!("cases/syntax.txt"));
+}
+
+#[test]
+fn variables() {
+    check_cases(include_str!("cases/variables.txt"));
+}
+
+#[test]
+fn resources() {
+    check_cases(include_str!("cases/resources.txt"));
+}
+
+#[test]
+fn modules() {
+    check_cases(include_str!("cases/modules.txt"));
+}
+
+/// The expected results were recorded from `tofu console`, version 1.11.
+#[test]
+fn expressions_agree_with_opentofu() {
+    let mut failures = String::new();
+    let mut expression = String::new();
+    for line in include_str!("cases/expressions.txt").split_inclusive('\n') {
+        let Some(expected) = line.strip_prefix("=> ") else {
+            expression += line;
+            continue;
+        };
+        let actual = run(Files::new(&format!(
+            "output \"x\" {{\nvalue = jsonencode(local.x)\n}}\nlocals {{\nx = {expression}}}"
+        )));
+        let agrees = match expected.trim_end() {
+            "error" => actual.starts_with("error"),
+            json => actual == format!("x = {}", Value::from(json)),
+        };
+        if !agrees {
+            failures += &format!("{expression}expected {expected}got {actual}\n\n");
+        }
+        expression.clear();
+    }
+    assert!(failures.is_empty(), "{failures}");
+}

@@ -5,6 +5,7 @@
 
 mod instance;
 mod repetition;
+mod resources;
 mod schedule;
 mod scope;
 mod tasks;
@@ -14,14 +15,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use underpin_functions::Host;
-use underpin_values::{Path, Schema, Value};
+use underpin_values::{Schema, Value};
 
-use crate::address::{InstanceAddress, InstanceKey, ModulePath, ProviderAddress};
+use crate::address::{InstanceAddress, ModulePath, ProviderAddress};
 use crate::body::Schemas;
 use crate::config::{Configuration, Variables};
 use crate::diagnostic::{Diagnostic, Location, Report};
-use crate::eval::Templates;
+use crate::eval::Memory;
 use crate::graph::{Graph, Task};
+use resources::{Awaited, Gathering};
 use schedule::Schedule;
 
 pub use instance::Instance;
@@ -47,7 +49,7 @@ pub struct Walk {
     configuration: Arc<Configuration>,
     schemas: Arc<dyn Schemas>,
     host: Arc<dyn Host>,
-    templates: Templates,
+    memory: Memory,
     progress: Progress,
 }
 
@@ -57,7 +59,7 @@ struct Setting<'a> {
     configuration: &'a Configuration,
     schemas: &'a dyn Schemas,
     host: &'a dyn Host,
-    templates: &'a Templates,
+    memory: &'a Memory,
     /// Every block is evaluated once, with nothing known, and a failure stops nothing.
     validating: bool,
 }
@@ -72,19 +74,6 @@ struct Progress {
     gathering: HashMap<usize, Gathering>,
     providers: HashMap<ProviderAddress, ProviderSettings>,
     instances: usize,
-}
-
-struct Awaited {
-    node: usize,
-    position: usize,
-    /// What was configured from a sensitive value is sensitive when it comes back.
-    sensitive: Vec<Path>,
-}
-
-struct Gathering {
-    instances: Vec<(Option<InstanceKey>, Value)>,
-    outstanding: usize,
-    abandoned: bool,
 }
 
 impl Walk {
@@ -107,7 +96,7 @@ impl Walk {
             configuration,
             schemas,
             host,
-            templates: Templates::default(),
+            memory: Memory::default(),
             progress,
         })
     }
@@ -117,7 +106,7 @@ impl Walk {
             configuration: &self.configuration,
             schemas: &*self.schemas,
             host: &*self.host,
-            templates: &self.templates,
+            memory: &self.memory,
             validating: false,
         };
         (setting, &mut self.progress)

@@ -7,7 +7,7 @@ use underpin_values::Value;
 
 use super::Setting;
 use super::schedule::Schedule;
-use crate::eval::{Scope, Target, Templates};
+use crate::eval::{Memory, Scope, Target};
 
 pub(super) struct ModuleScope<'a> {
     pub(super) setting: Setting<'a>,
@@ -42,8 +42,12 @@ impl Scope for ModuleScope<'_> {
         self.setting.host
     }
 
-    fn templates(&self) -> &Templates {
-        self.setting.templates
+    fn memory(&self) -> &Memory {
+        self.setting.memory
+    }
+
+    fn module(&self) -> usize {
+        self.module
     }
 
     fn subject(&self) -> String {

@@ -6,7 +6,7 @@ use super::{Progress, Setting};
 use crate::body::Schemas;
 use crate::config::Configuration;
 use crate::diagnostic::{Diagnostic, Report};
-use crate::eval::Templates;
+use crate::eval::Memory;
 use crate::graph::Graph;
 
 /// Checks every block once, also one with `count = 0`, for whatever is wrong with any values.
@@ -25,7 +25,7 @@ pub fn validate(
         configuration,
         schemas,
         host: &Timeless(host),
-        templates: &Templates::default(),
+        memory: &Memory::default(),
         validating: true,
     });
     progress.report.take()
