@@ -125,10 +125,11 @@ impl fmt::Debug for Bus {
 }
 
 pub(crate) fn envelope(message: &impl Message) -> Result<pb::Envelope, Error> {
-    let body = message.encode_to_vec();
-    if body.len() > MAX_BODY_BYTES {
-        return Err(Error::TooLarge(body.len()));
+    let length = message.encoded_len();
+    if length > MAX_BODY_BYTES {
+        return Err(Error::TooLarge(length));
     }
+    let body = message.encode_to_vec();
     Ok(pb::Envelope {
         trace: underpin_telemetry::inject(),
         body,

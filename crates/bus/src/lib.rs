@@ -12,6 +12,8 @@ mod jobs;
 mod nats;
 mod peer;
 mod server;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 pub use bus::{Bus, MAX_BODY_BYTES};

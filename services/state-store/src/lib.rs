@@ -12,6 +12,8 @@ mod lock;
 mod queries;
 mod service;
 mod store;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use error::OpenError;

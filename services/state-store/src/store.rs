@@ -158,7 +158,7 @@ impl Store {
         Ok((decisions, entries, draft.changes))
     }
 
-    async fn snapshot(&mut self) -> Result<Written> {
+    pub(crate) async fn snapshot(&mut self) -> Result<Written> {
         let forgotten = self.view.entries()?.saturating_sub(RECEIPTS_KEPT);
         let (mut rows, mut dropped) = (Vec::new(), Changes::new());
         for row in self.view.scan(&RowKey::EVERYTHING) {

@@ -30,32 +30,38 @@ pub(super) async fn call(
     let ours = request.key_id.clone();
     let (first, _rest) = transfer::offer(connection, request).await?;
 
+    // Two subjects, to tell whether it was the request or a probe that found nobody.
     let inbox = client.new_inbox();
+    let (for_request, for_probes) = (format!("{inbox}.request"), format!("{inbox}.probe"));
     let mut replies = client
-        .subscribe(inbox.clone())
+        .subscribe(format!("{inbox}.*"))
         .await
         .map_err(failed_to("subscribe"))?;
-    let send = |subject: &str, payload| {
-        client.publish_with_reply(subject.to_owned(), inbox.clone(), payload)
+    let send = |subject: &str, inbox: &str, payload| {
+        client.publish_with_reply(subject.to_owned(), inbox.to_owned(), payload)
     };
     let mut probe_at = subjects::calls_to(peer);
-    send(&probe_at, transfer::packet(first))
+    send(&probe_at, &for_request, transfer::packet(first))
         .await
         .map_err(failed_to("publish"))?;
 
-    let mut if_unheard = CallError::Nobody;
     let mut probes = 0;
     while probes < PROBES_UNTIL_LOST {
         let Ok(message) = timeout(OVERDUE, replies.next()).await else {
             probes += 1;
-            if_unheard = CallError::Lost;
+            let probe = send(&probe_at, &for_probes, Bytes::new());
             // Sending blocks while the connection is down and its buffer is full.
-            let _counted_anyway = timeout(OVERDUE, send(&probe_at, Bytes::new())).await;
+            let _counted_anyway = timeout(OVERDUE, probe).await;
             continue;
         };
         let message = message.ok_or(CallError::Lost)?;
         if message.status == Some(StatusCode::NO_RESPONDERS) {
-            return Err(if_unheard);
+            let undelivered = message.subject.as_str() == for_request;
+            return Err(if undelivered {
+                CallError::Nobody
+            } else {
+                CallError::Lost
+            });
         }
         probes = 0;
         match decode::<pb::Packet>(&message.payload)?.kind {

@@ -5,9 +5,10 @@ use crate::Error;
 use async_nats::jetstream::stream::{self, RawMessageErrorKind, Stream};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr, jetstream};
 use bytes::Bytes;
+use futures::StreamExt;
 use percent_encoding::percent_decode_str;
 use std::{fmt::Display, time::Duration};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 use underpin_proto as pb;
 use uuid::Uuid;
@@ -19,7 +20,7 @@ const CREATE_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Connection {
-    pub(super) client: Client,
+    pub(crate) client: Client,
     pub jetstream: jetstream::Context,
     /// The name of the NATS user, which is part of its private subjects.
     pub(super) user: String,
@@ -86,10 +87,13 @@ impl Connection {
 
     /// Returns once the server has seen all that was sent before, which `flush` does not promise.
     pub(super) async fn round_trip(&self) {
-        let _no_responders = self
-            .client
-            .request(self.client.new_inbox(), Bytes::new())
-            .await;
+        let inbox = self.client.new_inbox();
+        let echo = async {
+            let mut echoes = self.client.subscribe(inbox.clone()).await.ok()?;
+            self.client.publish(inbox, Bytes::new()).await.ok()?;
+            echoes.next().await
+        };
+        let _disconnected = timeout(TIMEOUT, echo).await;
     }
 
     /// Creates a stream unless it exists. An operator's changes to it are left alone.
