@@ -1,6 +1,7 @@
 //! What a plan asks about a resource, and the answer.
 
-use crate::{Action, Impact, Object, Operation, Presence, Problem};
+use crate::secrets::Secrets;
+use crate::{Action, Dialect, Impact, Object, Operation, Presence, Problem};
 use serde::Serialize;
 use underpin_values::{Path, Value};
 
@@ -100,6 +101,35 @@ impl Comparison {
 
     pub fn first_error(&self) -> Option<&Problem> {
         self.problems.iter().find(|problem| problem.is_error())
+    }
+
+    /// Adds what executors leave to the kit.
+    pub(crate) fn complete(&mut self, subject: &Subject, dialect: &Dialect, secrets: &Secrets) {
+        let config = subject.config.clone().unwrap_or_default();
+        let declared = subject
+            .stored
+            .as_ref()
+            .map_or(Value::NULL, |stored| stored.declared.clone());
+        if let Some(live) = &mut self.live {
+            // Files that the object already meets are the baseline of later plans.
+            let is_met =
+                self.action == Action::None && !config.is_null() && config.is_wholly_known();
+            dialect.stamp(
+                live,
+                &subject.type_name,
+                if is_met { &config } else { &declared },
+            );
+            if self.action == Action::None {
+                self.planned = live.attributes.clone();
+            }
+        }
+        self.planned = dialect.mark(&subject.type_name, &self.planned, &config);
+        let impacts = self.differences.iter().map(|difference| difference.impact);
+        self.impact = match self.action {
+            Action::Replace => Impact::Replace,
+            _ => impacts.fold(self.impact, Impact::max),
+        };
+        secrets.and(&config).and(&declared).guard(self);
     }
 }
 

@@ -1,5 +1,7 @@
+use crate::secrets::Secrets;
+use crate::{Object, Problem};
 use std::collections::BTreeMap;
-use underpin_values::Schema;
+use underpin_values::{Schema, Value};
 
 /// One provider's vocabulary, over a range of its versions.
 #[derive(Clone, Debug, Default)]
@@ -79,5 +81,39 @@ impl Dialect {
     pub fn data_source(mut self, type_name: &str, schema: Schema) -> Self {
         self.data_sources.insert(type_name.to_owned(), schema);
         self
+    }
+}
+
+impl Dialect {
+    fn version_of(&self, type_name: &str) -> u64 {
+        self.schema_versions.get(type_name).copied().unwrap_or(0)
+    }
+
+    /// Refuses what only a later release would understand.
+    pub(crate) fn admit(&self, type_name: &str, stored: Option<&Object>) -> Result<(), Problem> {
+        let summary = if !self.resources.contains_key(type_name) {
+            format!("this release does not support `{type_name}`")
+        } else if stored.is_some_and(|object| object.schema_version > self.version_of(type_name)) {
+            format!("a `{type_name}` was stored by a later release")
+        } else {
+            return Ok(());
+        };
+        Err(Problem::error(summary)
+            .hint("use the release of Underpin that wrote the state, or a later one"))
+    }
+
+    /// Marks what the schema or `declared` holds to be sensitive.
+    pub(crate) fn mark(&self, type_name: &str, attributes: &Value, declared: &Value) -> Value {
+        let marked = Secrets::default().and(declared).mark(attributes);
+        match self.resources.get(type_name) {
+            Some(schema) => schema.mark_sensitive(&marked),
+            None => marked,
+        }
+    }
+
+    pub(crate) fn stamp(&self, object: &mut Object, type_name: &str, declared: &Value) {
+        object.attributes = self.mark(type_name, &object.attributes, declared);
+        object.declared = declared.clone();
+        object.schema_version = self.version_of(type_name);
     }
 }

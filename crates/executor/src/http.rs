@@ -49,8 +49,6 @@ pub struct Client {
 impl Client {
     /// A client for the server at `url`.
     pub fn new(url: &Url, options: Options<'_>) -> Result<Self, Problem> {
-        // Fails only if a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("underpin/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())

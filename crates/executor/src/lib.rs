@@ -4,18 +4,26 @@
 //! bus: it holds leases, keeps secrets out of its messages, stamps its objects, and keeps it to
 //! the endpoint and the impact that a plan was approved for.
 
+mod calls;
 mod cells;
 mod comparison;
+mod connection;
 mod contract;
 mod dialect;
 pub mod http;
+mod lease;
 mod marker;
 mod object;
 mod poll;
 mod problem;
+mod secrets;
+mod service;
 mod session;
 mod settings;
 mod task;
+pub mod testing;
+mod wire;
+mod worker;
 
 pub use async_trait::async_trait;
 pub use cells::{Cell, Cells};
@@ -30,3 +38,4 @@ pub use session::Session;
 pub use settings::Settings;
 pub use task::{Done, Job, Outcome, Task};
 pub use underpin_proto::{Action, Impact, Operation, comparison::Presence};
+pub use worker::{Options, Running, serve};

@@ -1,3 +1,4 @@
+use crate::service::Provider;
 use crate::{Dialect, Problem};
 use std::collections::BTreeMap;
 use underpin_values::{Number, Type, Value};
@@ -13,14 +14,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn resolve(
-        dialect: &Dialect,
-        mut values: Value,
-        environment: BTreeMap<String, String>,
-        files: BTreeMap<String, Vec<u8>>,
-    ) -> Result<Self, Problem> {
+    pub(crate) fn resolve(dialect: &Dialect, provider: &Provider) -> Result<Self, Problem> {
+        let mut values = provider.settings.clone();
         for (setting, variable) in &dialect.fallbacks {
-            let text = environment.get(variable).filter(|text| !text.is_empty());
+            let text = provider
+                .environment
+                .get(variable)
+                .filter(|text| !text.is_empty());
             if let Some(text) = text
                 && let Some(attribute) = dialect.settings.attributes.get(setting)
                 && values.get(setting).is_null()
@@ -38,8 +38,8 @@ impl Settings {
             dialect: dialect.name.clone(),
             fallbacks: dialect.fallbacks.clone(),
             values: dialect.settings.mark_sensitive(&values),
-            environment,
-            files,
+            environment: provider.environment.clone(),
+            files: provider.files.clone(),
         })
     }
 

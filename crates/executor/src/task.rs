@@ -95,7 +95,8 @@ impl Task {
         self.object.as_ref().ok_or_else(missing)
     }
 
-    /// What [`crate::Work::with_detail`] noted; from the new comparison if it was planned again.
+    /// What [`crate::Work::with_detail`] noted; from the new comparison if this attempt planned
+    /// again, which none does after a checkpoint.
     pub fn detail<T: DeserializeOwned>(&self) -> Result<Option<T>, Problem> {
         decode(&self.detail, "plan")
     }
@@ -149,4 +150,8 @@ async fn journal(lease: &dyn Lease, progress: Vec<(&Task, Vec<u8>)>) -> Result<(
 pub(crate) trait Lease: Send + Sync {
     async fn before_write(&self) -> Result<(), Failure>;
     async fn checkpoint(&self, by_step: Vec<(u32, Vec<u8>)>) -> Result<(), Failure>;
+}
+
+pub(crate) fn lease_lost() -> Failure {
+    Failure::unknown(Problem::error("the step is no longer this worker's"))
 }

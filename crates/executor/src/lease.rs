@@ -1,0 +1,114 @@
+//! A worker's hold on a job, kept by reporting to the planner that drives the run.
+
+use crate::Failure;
+use crate::task::{Lease, lease_lost};
+use async_trait::async_trait;
+use std::{collections::BTreeMap, time::Duration};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+use underpin_bus::{Bus, CallError, Peer};
+use underpin_proto::{self as pb, report::entry::News};
+
+const SHORTEST_RENEWAL: Duration = Duration::from_millis(10);
+
+pub(crate) struct PlannerLease {
+    bus: Bus,
+    planner: Peer,
+    worker: String,
+    /// The attempt of each step.
+    attempts: Vec<(u32, u32)>,
+    duration: Duration,
+    /// Locked while a report is under way, so that none overtakes another.
+    sequence: Mutex<u64>,
+    lost: CancellationToken,
+}
+
+impl PlannerLease {
+    pub(crate) fn new(bus: Bus, job: &pb::Job) -> Self {
+        Self {
+            bus,
+            planner: Peer::Callback(job.planner.clone().unwrap_or_default()),
+            worker: uuid::Uuid::new_v4().to_string(),
+            attempts: job
+                .tasks
+                .iter()
+                .map(|task| (task.step, task.attempt))
+                .collect(),
+            duration: Duration::from_millis(job.lease_millis),
+            sequence: Mutex::new(0),
+            lost: CancellationToken::new(),
+        }
+    }
+
+    /// Whether the job is ours. The first call takes it.
+    pub(crate) async fn renew(&self) -> Result<bool, CallError> {
+        self.report(BTreeMap::new()).await
+    }
+
+    /// Renews the lease, and returns once it is lost.
+    pub(crate) async fn keep(&self) {
+        let renewing = async {
+            loop {
+                tokio::time::sleep(SHORTEST_RENEWAL.max(self.duration / 4)).await;
+                let _ = self.renew().await;
+            }
+        };
+        self.lost.run_until_cancelled(renewing).await;
+    }
+
+    pub(crate) async fn conclude(&self, outcomes: Vec<(u32, pb::Outcome)>) {
+        let news = outcomes
+            .into_iter()
+            .map(|(step, outcome)| (step, News::Outcome(outcome)));
+        if let Err(error) = self.report(news.collect()).await {
+            tracing::info!(%error, "the planner did not hear how a job ended");
+        }
+    }
+
+    async fn report(&self, mut news: BTreeMap<u32, News>) -> Result<bool, CallError> {
+        let mut sequence = self.sequence.lock().await;
+        if self.lost.is_cancelled() {
+            return Ok(false);
+        }
+        *sequence += 1;
+        let entries = self
+            .attempts
+            .iter()
+            .map(|&(step, attempt)| pb::report::Entry {
+                step,
+                attempt,
+                news: news.remove(&step),
+            });
+        let report = pb::Report {
+            worker: self.worker.clone(),
+            sequence: *sequence,
+            entries: entries.collect(),
+        };
+        let reply = self
+            .bus
+            .call_patiently(&self.planner, &report, self.duration)
+            .await;
+        let held = reply.map(|reply| reply.held);
+        if held != Ok(true) {
+            self.lost.cancel();
+        }
+        held
+    }
+}
+
+#[async_trait]
+impl Lease for PlannerLease {
+    async fn before_write(&self) -> Result<(), Failure> {
+        self.checkpoint(Vec::new()).await
+    }
+
+    async fn checkpoint(&self, by_step: Vec<(u32, Vec<u8>)>) -> Result<(), Failure> {
+        let news = by_step
+            .into_iter()
+            .map(|(step, bytes)| (step, News::Checkpoint(bytes)));
+        match self.report(news.collect()).await {
+            Ok(true) => Ok(()),
+            _ => Err(lease_lost()),
+        }
+    }
+}

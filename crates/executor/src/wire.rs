@@ -1,0 +1,264 @@
+//! Between the kit's types and their messages.
+
+use crate::service::Provider;
+use crate::task::Lease;
+use crate::{
+    Claim, Comparison, Dialect, FailureKind, Ignored, Marker, Object, Outcome, Problem, Query,
+    Subject, Task, Tombstone, Work,
+};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, atomic::Ordering};
+use underpin_proto::{self as pb, Malformed, outcome::Kind};
+use underpin_values::{Path, Schema, Value};
+
+impl From<Malformed> for Problem {
+    fn from(error: Malformed) -> Self {
+        Problem::error(error.to_string()).hint("run the same release of Underpin in every service")
+    }
+}
+
+/// Null if it is unset.
+pub(crate) fn value(message: &Option<pb::Value>) -> Result<Value, Malformed> {
+    message.as_ref().map_or(Ok(Value::NULL), Value::try_from)
+}
+
+pub(crate) fn provider(message: &Option<pb::Provider>) -> Result<Provider, Malformed> {
+    let message = message.clone().unwrap_or_default();
+    Ok(Provider {
+        dialect: message.dialect,
+        settings: value(&message.settings)?,
+        environment: message.environment,
+        files: message.files,
+        target: message.target,
+    })
+}
+
+fn object(message: &Option<pb::Object>) -> Result<Option<Object>, Malformed> {
+    let Some(message) = message else {
+        return Ok(None);
+    };
+    Ok(Some(Object {
+        attributes: value(&message.attributes)?,
+        declared: value(&message.declared)?,
+        schema_version: message.schema_version,
+        private: message.private.clone(),
+        target: message.target.clone(),
+    }))
+}
+
+fn ignored(message: &Option<pb::Ignored>) -> Result<Ignored, Malformed> {
+    let paths = message.iter().flat_map(|ignored| &ignored.paths);
+    Ok(Ignored {
+        all: message.as_ref().is_some_and(|ignored| ignored.all),
+        paths: paths.map(Path::try_from).collect::<Result<_, _>>()?,
+    })
+}
+
+pub(crate) fn subject(item: &pb::compare_request::Item) -> Result<Subject, Malformed> {
+    Ok(Subject {
+        address: item.address.clone(),
+        type_name: item.r#type.clone(),
+        stored: object(&item.stored)?,
+        config: item.config.as_ref().map(Value::try_from).transpose()?,
+        ignored: ignored(&item.ignored)?,
+        force_replace: item.force_replace,
+    })
+}
+
+pub(crate) fn query(item: &pb::read_data_request::Item) -> Result<Query, Malformed> {
+    Ok(Query {
+        address: item.address.clone(),
+        type_name: item.r#type.clone(),
+        config: value(&item.config)?,
+    })
+}
+
+pub(crate) fn tombstone(message: &pb::Tombstone) -> Result<Tombstone, Malformed> {
+    Ok(Tombstone {
+        marker: Marker::new(&message.marker),
+        address: message.address.clone(),
+        type_name: message.r#type.clone(),
+        keep: object(&message.keep)?,
+        checkpoint: message.checkpoint.clone(),
+    })
+}
+
+pub(crate) fn task(message: &pb::Task, lease: Arc<dyn Lease>) -> Result<Task, Malformed> {
+    Ok(Task {
+        address: message.address.clone(),
+        type_name: message.r#type.clone(),
+        attempt: message.attempt,
+        marker: Marker::new(&message.marker),
+        config: value(&message.config)?,
+        ignored: ignored(&message.ignored)?,
+        object: object(&message.object)?,
+        approved: message.approved(),
+        step: message.step,
+        replan: message.replan,
+        detail: message.detail.clone(),
+        checkpoint: message.checkpoint.clone().into(),
+        unanswered: false.into(),
+        lease,
+    })
+}
+
+pub(crate) fn diagnostic(problem: Problem, address: &str) -> pb::Diagnostic {
+    pb::Diagnostic {
+        severity: problem.severity.into(),
+        summary: problem.summary,
+        detail: problem.detail,
+        hint: problem.hint,
+        address: address.to_owned(),
+        argument: (!problem.argument.is_empty()).then(|| (&problem.argument).into()),
+        location: None,
+    }
+}
+
+pub(crate) fn diagnostics(
+    problems: impl IntoIterator<Item = Problem>,
+    address: &str,
+) -> Vec<pb::Diagnostic> {
+    problems
+        .into_iter()
+        .map(|problem| diagnostic(problem, address))
+        .collect()
+}
+
+impl From<Object> for pb::Object {
+    fn from(object: Object) -> Self {
+        Self {
+            schema_version: object.schema_version,
+            attributes: Some((&object.attributes).into()),
+            declared: Some((&object.declared).into()),
+            private: object.private,
+            target: object.target,
+        }
+    }
+}
+
+impl From<Claim> for pb::Claim {
+    fn from(claim: Claim) -> Self {
+        Self {
+            key: claim.key,
+            description: claim.description,
+            freed_by_parking: claim.freed_by_parking,
+            partial: claim.partial,
+        }
+    }
+}
+
+impl From<Work> for pb::Work {
+    fn from(work: Work) -> Self {
+        let limits = work.limits.into_iter().map(|limit| pb::Limit {
+            key: limit.key,
+            capacity: limit.capacity,
+        });
+        Self {
+            operation: work.operation.into(),
+            limits: limits.collect(),
+            batch_key: work.batch_key,
+            batch_size: work.batch_size,
+            irreversible: work.irreversible,
+            before_commit: work.before_commit,
+            detail: work.detail,
+        }
+    }
+}
+
+pub(crate) fn comparison(comparison: Comparison, address: &str) -> pb::Comparison {
+    let differences = comparison
+        .differences
+        .into_iter()
+        .map(|difference| pb::Difference {
+            argument: difference.argument,
+            before: Some((&difference.before).into()),
+            after: Some((&difference.after).into()),
+            impact: difference.impact.into(),
+            drift: difference.drift,
+        });
+    let clashes = comparison
+        .clashes
+        .into_iter()
+        .map(|(claim_key, problem)| pb::Clash {
+            claim_key,
+            diagnostic: Some(diagnostic(problem, address)),
+        });
+    pb::Comparison {
+        presence: comparison.presence.into(),
+        live: comparison.live.map(Into::into),
+        action: comparison.action.into(),
+        impact: comparison.impact.into(),
+        differences: differences.collect(),
+        planned: Some((&comparison.planned).into()),
+        work: comparison.work.into_iter().map(Into::into).collect(),
+        held: comparison.held.into_iter().map(Into::into).collect(),
+        wanted: comparison.wanted.into_iter().map(Into::into).collect(),
+        cascades_to: comparison.cascades_to,
+        diagnostics: diagnostics(comparison.problems, address),
+        clashes: clashes.collect(),
+    }
+}
+
+pub(crate) fn outcome(task: &Task, outcome: Outcome) -> pb::Outcome {
+    let message = match outcome {
+        Ok(done) => pb::Outcome {
+            kind: Kind::Done.into(),
+            object: done.object.map(Into::into),
+            summary: done.summary,
+            ..Default::default()
+        },
+        Err(failure) => failed(failure, &task.address),
+    };
+    pb::Outcome {
+        request_unanswered: task.unanswered.load(Ordering::Relaxed),
+        ..message
+    }
+}
+
+pub(crate) fn failed(failure: crate::Failure, address: &str) -> pb::Outcome {
+    let kind = match failure.kind {
+        FailureKind::Failed => Kind::Failed,
+        FailureKind::Transient => Kind::Transient,
+        FailureKind::Unknown => Kind::Unknown,
+        FailureKind::InDoubt => Kind::InDoubt,
+    };
+    pb::Outcome {
+        kind: kind.into(),
+        problem: Some(diagnostic(failure.problem, address)),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn dialect(dialect: &Dialect) -> pb::Dialect {
+    let schemas = |schemas: &BTreeMap<String, Schema>| {
+        schemas
+            .iter()
+            .map(|(name, schema)| (name.clone(), schema.into()))
+            .collect()
+    };
+    let fallbacks = dialect.fallbacks.iter().map(|(_, variable)| variable);
+    let variables: BTreeSet<_> = fallbacks.chain(&dialect.other_variables).cloned().collect();
+    let file_settings = dialect.file_settings.iter().map(|attribute| {
+        let fallback = dialect
+            .fallbacks
+            .iter()
+            .find(|(setting, _)| setting == attribute);
+        pb::dialect::FileSetting {
+            attribute: attribute.clone(),
+            variable: fallback
+                .map(|(_, variable)| variable.clone())
+                .unwrap_or_default(),
+        }
+    });
+    pb::Dialect {
+        name: dialect.name.clone(),
+        sources: dialect.sources.clone(),
+        from_version: dialect.from_version.clone(),
+        until_version: dialect.until_version.clone(),
+        settings: Some((&dialect.settings).into()),
+        variables: variables.into_iter().collect(),
+        file_settings: file_settings.collect(),
+        resources: schemas(&dialect.resources),
+        data_sources: schemas(&dialect.data_sources),
+    }
+}

@@ -1,0 +1,166 @@
+//! Serves an executor: answers its calls, and works through its queue.
+
+use crate::cells::CellStore;
+use crate::lease::PlannerLease;
+use crate::service::Service;
+use crate::{Cell, Cells, Executor, Failure, Job, Problem, calls, wire};
+use async_trait::async_trait;
+use std::{sync::Arc, time::Duration};
+use tokio::task::JoinSet;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::Instrument;
+use underpin_bus::{Bus, CallError, Delivery, Peer, Server};
+use underpin_proto as pb;
+
+const STORE_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// How many jobs this replica works on at once.
+    pub slots: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { slots: 64 }
+    }
+}
+
+/// One replica of an executor. Dropping it is like a crash.
+#[must_use = "an executor stops when it is dropped"]
+pub struct Running {
+    server: Server,
+    closing: CancellationToken,
+    worker: AbortOnDropHandle<()>,
+}
+
+impl Running {
+    /// Takes no more work, and waits for what is under way.
+    pub async fn stop(self) {
+        self.closing.cancel();
+        let _ = tokio::join!(self.server.drain(), self.worker);
+    }
+}
+
+pub async fn serve(
+    bus: &Bus,
+    executor: Arc<dyn Executor>,
+    options: Options,
+) -> Result<Running, underpin_bus::Error> {
+    let name = executor.name();
+    let service = Arc::new(Service::new(executor, cells(bus)));
+    let server = bus
+        .serve(&Peer::Executor(name.to_owned()), calls::router(&service))
+        .await?;
+    let mut jobs = bus.jobs(name).await;
+    let closing = CancellationToken::new();
+    let (bus, closed) = (bus.clone(), closing.clone());
+    let worker = tokio::spawn(async move {
+        let mut running = JoinSet::new();
+        loop {
+            tokio::select! {
+                biased;
+                () = closed.cancelled() => break,
+                Some(_) = running.join_next() => {}
+                // A busy replica leaves the job to others.
+                delivery = jobs.next(), if running.len() < options.slots.max(1) => {
+                    let span = delivery.span.clone();
+                    running.spawn(work(bus.clone(), service.clone(), delivery).instrument(span));
+                }
+            }
+        }
+        drop(jobs);
+        while running.join_next().await.is_some() {}
+    });
+    Ok(Running {
+        server,
+        closing,
+        worker: AbortOnDropHandle::new(worker),
+    })
+}
+
+async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
+    let lease = Arc::new(PlannerLease::new(bus.clone(), &delivery.job));
+    let taken = lease.renew().await;
+    if taken == Err(CallError::Lost) {
+        // The planner may not know that the job was taken, so it stays in the queue.
+        return;
+    }
+    delivery.ack().await;
+    if taken != Ok(true) {
+        return;
+    }
+    let job = &delivery.job;
+    let outcomes = tokio::select! {
+        biased;
+        () = lease.keep() => return tracing::info!("the job is no longer this worker's"),
+        outcomes = attempt(&bus, &service, job, &lease) => outcomes,
+    };
+    let outcomes = outcomes.unwrap_or_else(|problem| {
+        let failed = |task: &pb::Task| {
+            (
+                task.step,
+                wire::failed(problem.clone().into(), &task.address),
+            )
+        };
+        job.tasks.iter().map(failed).collect()
+    });
+    lease.conclude(outcomes).await;
+}
+
+async fn attempt(
+    bus: &Bus,
+    service: &Service,
+    message: &pb::Job,
+    lease: &Arc<PlannerLease>,
+) -> Result<Vec<(u32, pb::Outcome)>, Problem> {
+    let tasks = message
+        .tasks
+        .iter()
+        .map(|task| wire::task(task, lease.clone()));
+    let job = Job {
+        operation: message.operation(),
+        undo: message.undo,
+        tasks: tasks.collect::<Result<_, _>>()?,
+        lease: lease.clone(),
+        cells: cells(bus),
+    };
+    let connection = service.connect(&wire::provider(&message.provider)?).await?;
+    let results = connection.run(job).await.into_iter();
+    Ok(results
+        .map(|(task, outcome)| (task.step, wire::outcome(&task, outcome)))
+        .collect())
+}
+
+fn cells(bus: &Bus) -> Cells {
+    Cells(Arc::new(StateStore(bus.clone())))
+}
+
+struct StateStore(Bus);
+
+impl StateStore {
+    async fn call<C: pb::Call>(&self, request: C) -> Result<C::Reply, Failure> {
+        let reply = self
+            .0
+            .call_patiently(&Peer::StateStore, &request, STORE_PATIENCE)
+            .await;
+        reply.map_err(|error| {
+            Failure::transient(Problem::error(format!("the state store failed: {error}")))
+        })
+    }
+}
+
+#[async_trait]
+impl CellStore for StateStore {
+    async fn get(&self, request: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure> {
+        Ok(self.call(request).await?.cells)
+    }
+
+    async fn swap(&self, cells: Vec<Cell>) -> Result<bool, Failure> {
+        let id = uuid::Uuid::new_v4().to_string();
+        Ok(self
+            .call(pb::SwapCellsRequest { id, cells })
+            .await?
+            .accepted)
+    }
+}
