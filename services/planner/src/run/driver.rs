@@ -39,7 +39,7 @@ pub(super) struct Driver {
     saga: Saga,
     revision: u64,
     callback: pb::Callback,
-    _server: Server,
+    server: Server,
     inbox: mpsc::UnboundedReceiver<Message>,
     outbox: mpsc::UnboundedSender<Message>,
     /// Answers that wait for the journal.
@@ -75,7 +75,7 @@ impl Driver {
             });
         let callback = planner.bus.new_callback();
         Ok(Self {
-            _server: planner
+            server: planner
                 .bus
                 .serve(&Peer::Callback(callback.clone()), router)
                 .await?,
@@ -123,6 +123,9 @@ impl Driver {
         if let Err(halt) = self.work(submitter).instrument(span.clone()).await {
             tracing::warn!(parent: &span, %halt, "letting go of an unfinished run");
         }
+        // Whoever still waits is turned away, and the last answers get out before the server stops.
+        drop((self.inbox, self.replies));
+        self.server.drain().await;
     }
 
     async fn work(&mut self, submitter: Option<pb::Callback>) -> Result<(), Halt> {
