@@ -1,0 +1,93 @@
+//! What each command does.
+
+mod apply;
+mod demo;
+mod follow;
+mod lab;
+mod plan;
+mod runs;
+mod serve;
+mod state;
+
+use underpin_proto::steer_request::Order;
+use underpin_seal::Key;
+
+use crate::arguments::{
+    Command, KeyCommand, LabCommand, RunCommand, StateCommand, refuse_terraform_environment,
+};
+use crate::exit::{Exit, Result};
+use crate::signals::Signals;
+use crate::workspace::Workspace;
+use crate::{keys, terminal};
+
+pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit> {
+    let done = match command {
+        Command::Init(_) => plan::init(workspace).await,
+        Command::Validate => plan::validate(workspace).await,
+        Command::Plan {
+            planning,
+            destroy,
+            detailed_exitcode,
+        } => {
+            refuse_terraform_environment(workspace, "plan")?;
+            let exit = plan::plan(workspace, &planning, destroy).await?;
+            return Ok(if detailed_exitcode {
+                exit
+            } else {
+                Exit::Success
+            });
+        }
+        Command::Apply { applying, destroy } => {
+            refuse_terraform_environment(workspace, "apply")?;
+            return apply::apply(workspace, &applying, destroy, &mut Signals::catch()?).await;
+        }
+        Command::Destroy(applying) => {
+            refuse_terraform_environment(workspace, "destroy")?;
+            return apply::apply(workspace, &applying, true, &mut Signals::catch()?).await;
+        }
+        Command::Output {
+            name: None, json, ..
+        } => state::outputs(workspace, json).await,
+        Command::Output {
+            name: Some(name),
+            json,
+            raw,
+        } => state::output(workspace, &name, json, raw).await,
+        Command::Show => state::show_all(workspace).await,
+        Command::State(StateCommand::List { addresses }) => {
+            state::list(workspace, &addresses).await
+        }
+        Command::State(StateCommand::Show { address }) => state::show(workspace, &address).await,
+        Command::State(StateCommand::Rm { addresses }) => state::forget(workspace, addresses).await,
+        Command::Run(RunCommand::List) => runs::list(workspace).await,
+        Command::Run(RunCommand::Show { id }) => runs::show(workspace, id).await,
+        Command::Run(RunCommand::Resume { id }) => {
+            return runs::steer(workspace, id, Order::Resume).await;
+        }
+        Command::Run(RunCommand::Rollback { id }) => {
+            return runs::steer(workspace, id, Order::RollBack).await;
+        }
+        Command::Run(RunCommand::Keep { id }) => {
+            return runs::steer(workspace, id, Order::Keep).await;
+        }
+        Command::Serve { service } => serve::serve(workspace, service).await,
+        Command::Key(KeyCommand::Generate) => {
+            terminal::print(&format!("{}\n", Key::generate().expose()))
+        }
+        Command::Key(KeyCommand::Public) => print_public_key(workspace),
+        Command::Lab(LabCommand::Serve {
+            world,
+            env_file,
+            bind,
+        }) => lab::serve(&world, env_file.as_deref(), bind).await,
+        Command::Demo => demo::demo().await,
+    };
+    done.map(|()| Exit::Success)
+}
+
+fn print_public_key(workspace: &Workspace) -> Result<()> {
+    let missing =
+        || keys::missing("there is no key".to_owned()).hint("`underpin key generate` makes one");
+    let key = keys::find(workspace)?.ok_or_else(missing)?;
+    terminal::print(&format!("{}\n", key.public()))
+}

@@ -1,0 +1,288 @@
+//! `apply` and `destroy`: settle the open run, sweep, plan, ask, run.
+
+use std::num::NonZeroU32;
+
+use underpin_proto::{self as pb, RunStatus, steer_request::Order};
+
+use super::follow::{Follower, new_id};
+use super::plan;
+use crate::arguments::Applying;
+use crate::exit::{Exit, Failure, Result};
+use crate::render::{self, escape};
+use crate::session::{Purpose, Session};
+use crate::signals::Signals;
+use crate::terminal;
+use crate::workspace::Workspace;
+
+pub(super) async fn apply(
+    workspace: &Workspace,
+    applying: &Applying,
+    destroy: bool,
+    signals: &mut Signals,
+) -> Result<Exit> {
+    if applying.saved_plan.is_some() {
+        return Err(Failure::new("applying a saved plan is not supported")
+            .hint("give only flags; `-chdir=DIR` chooses the folder"));
+    }
+    Session::with(workspace, Purpose::Apply, async |session| {
+        let request = pb::PlanRequest {
+            for_apply: true,
+            ..plan::request(session, &applying.planning, destroy)
+        };
+        if let Some(exit) = settle_open_run(session, &request, signals).await? {
+            return Ok(exit);
+        }
+        let plan = signals
+            .cancel(approved_plan(session, &request, applying))
+            .await?;
+        let has_changes = plan::has_changes(&plan);
+        let mut exit = Exit::Success;
+        if !plan.ticket.is_empty() {
+            let run = start(session, plan, applying, workspace.user()).await?;
+            if has_changes {
+                terminal::tell(&format!("Run {run}\n"));
+            }
+            let (run, report) = Follower::new(session, &run).until_at_rest(signals).await?;
+            exit = Exit::after_apply(report.status());
+            if has_changes || exit != Exit::Success {
+                super::follow::conclude(&run, &report, exit);
+            }
+        }
+        if exit == Exit::Success
+            && let Err(failure) = print_outputs(session).await
+        {
+            // The run has committed, and the exit code must say so.
+            terminal::diagnose(
+                &failure
+                    .hint("`underpin output` prints the outputs")
+                    .diagnostics,
+            );
+        }
+        Ok(exit)
+    })
+    .await
+}
+
+/// `None` once the stack is free for a new run.
+async fn settle_open_run(
+    session: &Session,
+    request: &pb::PlanRequest,
+    signals: &mut Signals,
+) -> Result<Option<Exit>> {
+    let examine = pb::ExamineRequest {
+        stack: request.stack.clone(),
+        submitter: session.submitter(),
+        variables: request.variables.clone(),
+        destroy: request.destroy,
+    };
+    let found = signals.cancel(session.call(&examine)).await?;
+    let Some(run) = &found.run else {
+        return Ok(None);
+    };
+    let (announcement, order) = decide(run, found.alive, found.same_inputs)?;
+    terminal::tell(&format!("{}\n", escape(&announcement)));
+    let mut follower = Follower::new(session, &run.id);
+    follower.catch_up().await?;
+    if let Some(order) = order {
+        follower.steer(order).await?;
+    }
+    let (run, report) = follower.until_at_rest(signals).await?;
+    let needs_an_operator =
+        report.status().is_open() || report.status() == RunStatus::PartlyRolledBack;
+    if needs_an_operator || signals.received() > 0 {
+        let exit = Exit::after_apply(report.status());
+        super::follow::conclude(&run, &report, exit);
+        return Ok(Some(exit));
+    }
+    terminal::tell(&format!(
+        "\n{}{}\n",
+        render::causes(&report),
+        render::outcome(&run, &report)
+    ));
+    Ok(None)
+}
+
+/// What to say and do about the run that holds the stack.
+fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(String, Option<Order>)> {
+    let id = &run.id;
+    let origin = format!(
+        "started by {} at {}",
+        run.started_by,
+        render::time(run.started_unix_millis)
+    );
+    let (intent, order) = match run.status() {
+        RunStatus::Paused => {
+            return Err(Failure::new(format!("run {id} is paused, and holds the stack"))
+                .detail(format!("It was {origin}. `underpin run show` tells why it stopped."))
+                .hint("choose `underpin run resume`, `underpin run rollback` or `underpin run keep`")
+                .needing_attention());
+        }
+        _ if alive && same_inputs => {
+            let text =
+                format!("Run {id}, {origin}, is already applying these files. Following it.");
+            return Ok((text, None));
+        }
+        _ if alive => {
+            return Err(Failure::new(format!("run {id} holds the stack"))
+                .detail(format!(
+                    "It was {origin}, from other files or variables, and is still going."
+                ))
+                .hint("apply again once it has ended; `underpin run show` tells where it stands"));
+        }
+        RunStatus::NeedsAttention => ("Its rollback got stuck, and is tried again", Order::Resume),
+        RunStatus::RollingBack => ("It was rolling back, and goes on with that", Order::Resume),
+        RunStatus::CleaningUp => (
+            "It had committed, and goes on with its clean-up",
+            Order::Resume,
+        ),
+        _ if same_inputs => (
+            "The files and variables are the same, so it is finished",
+            Order::Resume,
+        ),
+        _ => (
+            "The files or variables have changed, so it is rolled back",
+            Order::RollBack,
+        ),
+    };
+    Ok((
+        format!("Picking up run {id}, {origin}. {intent} first."),
+        Some(order),
+    ))
+}
+
+async fn approved_plan(
+    session: &Session,
+    request: &pb::PlanRequest,
+    applying: &Applying,
+) -> Result<pb::Plan> {
+    let swept = session
+        .call(&pb::SweepStackRequest {
+            stack: request.stack.clone(),
+        })
+        .await?;
+    for object in &swept.removed {
+        terminal::tell(&format!(
+            "Removed {}, which a late request of an earlier run had made.\n",
+            escape(object)
+        ));
+    }
+    terminal::check(swept.diagnostics)?;
+
+    let plan = plan::show(session, request).await?;
+    if !plan.open_run.is_empty() {
+        return Err(
+            Failure::new(format!("run {} took the stack just now", plan.open_run))
+                .hint("apply again once it has ended"),
+        );
+    }
+    if plan::has_changes(&plan) {
+        terminal::tell("\n");
+        if !applying.auto_approve {
+            ask_for_approval(applying, request.destroy).await?;
+        }
+    }
+    Ok(plan)
+}
+
+async fn ask_for_approval(applying: &Applying, destroy: bool) -> Result<()> {
+    let question = if destroy {
+        "Destroy all of this?"
+    } else {
+        "Apply this plan?"
+    };
+    let question = format!("{} Only `yes` approves: ", render::bold(question));
+    let answer = if applying.planning.may_ask() {
+        terminal::ask(&question).await?
+    } else {
+        None
+    };
+    match answer.as_deref() {
+        Some("yes") => Ok(()),
+        Some(_) => Err(Failure::new(
+            "the plan was not approved; nothing was changed",
+        )),
+        None => Err(Failure::new(
+            "the plan needs approval, and there is nobody to ask; nothing was changed",
+        )
+        .hint("add `-auto-approve` to apply without asking")),
+    }
+}
+
+/// Returns the id of the new run.
+async fn start(
+    session: &mut Session,
+    plan: pb::Plan,
+    applying: &Applying,
+    user: String,
+) -> Result<String> {
+    session.prepare_to_write().await?;
+    let request = pb::ApplyRequest {
+        ticket: plan.ticket,
+        hash: plan.hash,
+        run: new_id(),
+        submitter: session.submitter(),
+        on_failure: pb::OnFailure::from(applying.on_failure).into(),
+        parallelism: applying.parallelism.map_or(0, NonZeroU32::get),
+        started_by: user,
+    };
+    terminal::check(
+        session
+            .call_in_run(&request.run, &request)
+            .await?
+            .diagnostics,
+    )?;
+    Ok(request.run)
+}
+
+async fn print_outputs(session: &Session) -> Result<()> {
+    let state = session
+        .call(&pb::ShowRequest {
+            stack: session.stack.clone(),
+            reveal: false,
+        })
+        .await?;
+    if state.outputs.is_empty() {
+        return Ok(());
+    }
+    terminal::print(&format!(
+        "\n{}\n\n{}",
+        render::bold("Outputs:"),
+        render::outputs(&state.outputs)?
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_open_run_is_rolled_back_only_if_it_is_dead_undecided_and_from_other_inputs() {
+        let check = |status: RunStatus, alive, same_inputs| {
+            let run = pb::RunSummary {
+                status: status.into(),
+                ..Default::default()
+            };
+            decide(&run, alive, same_inputs)
+                .map(|(_, order)| order)
+                .map_err(|failure| failure.exit)
+        };
+        assert_eq!(
+            check(RunStatus::Applying, false, false),
+            Ok(Some(Order::RollBack))
+        );
+        assert_eq!(
+            check(RunStatus::Applying, false, true),
+            Ok(Some(Order::Resume))
+        );
+        assert_eq!(check(RunStatus::Applying, true, true), Ok(None));
+        assert_eq!(check(RunStatus::Applying, true, false), Err(Exit::Error));
+        assert_eq!(check(RunStatus::Paused, false, true), Err(Exit::Attention));
+        for status in [
+            RunStatus::CleaningUp,
+            RunStatus::RollingBack,
+            RunStatus::NeedsAttention,
+        ] {
+            assert_eq!(check(status, false, false), Ok(Some(Order::Resume)));
+        }
+    }
+}

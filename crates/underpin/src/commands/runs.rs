@@ -1,0 +1,82 @@
+//! `run list`, `show`, `resume`, `rollback` and `keep`.
+
+use underpin_proto::{self as pb, RunStatus, steer_request::Order};
+
+use super::follow::{Follower, conclude};
+use crate::exit::{Exit, Failure, Result};
+use crate::session::{Purpose, Session};
+use crate::signals::Signals;
+use crate::workspace::Workspace;
+use crate::{render, terminal};
+
+const SEE_LIST: &str = "`underpin run list` shows the runs of this stack";
+
+pub(super) async fn list(workspace: &Workspace) -> Result<()> {
+    let runs = Session::with(workspace, Purpose::Read, async |session| {
+        history(session).await
+    })
+    .await?;
+    if runs.is_empty() {
+        terminal::tell("There has been no run yet.\n");
+        return Ok(());
+    }
+    terminal::print(&render::runs(&runs))
+}
+
+pub(super) async fn show(workspace: &Workspace, id: Option<String>) -> Result<()> {
+    let runs = Session::with(workspace, Purpose::Read, async |session| {
+        history(session).await
+    })
+    .await?;
+    let run = match id {
+        Some(id) => named(&runs, &id)?,
+        None => open(&runs)
+            .or(runs.first())
+            .ok_or_else(|| Failure::new("there has been no run yet"))?,
+    };
+    terminal::print(&render::run(run))
+}
+
+pub(super) async fn steer(workspace: &Workspace, id: Option<String>, order: Order) -> Result<Exit> {
+    Session::with(workspace, Purpose::Amend, async |session| {
+        let runs = history(session).await?;
+        let run = match id {
+            Some(id) => named(&runs, &id)?,
+            None => open(&runs).ok_or_else(|| Failure::new("no run is open").hint(SEE_LIST))?,
+        };
+        let mut follower = Follower::new(session, &run.id);
+        follower.catch_up().await?;
+        let mut signals = Signals::catch()?;
+        follower.steer(order).await?;
+        let was_undoing = matches!(
+            run.status(),
+            RunStatus::RollingBack | RunStatus::NeedsAttention
+        );
+        let (run, report) = follower.until_at_rest(&mut signals).await?;
+        let exit = match report.status() {
+            RunStatus::RolledBack if order == Order::RollBack || was_undoing => Exit::Success,
+            status => Exit::after_apply(status),
+        };
+        conclude(&run, &report, exit);
+        Ok(exit)
+    })
+    .await
+}
+
+async fn history(session: &Session) -> Result<Vec<pb::RunSummary>> {
+    Ok(session
+        .call(&pb::HistoryRequest {
+            stack: session.stack.clone(),
+        })
+        .await?
+        .runs)
+}
+
+fn open(runs: &[pb::RunSummary]) -> Option<&pb::RunSummary> {
+    runs.iter().find(|run| run.status().is_open())
+}
+
+fn named<'a>(runs: &'a [pb::RunSummary], id: &str) -> Result<&'a pb::RunSummary> {
+    let unknown = || Failure::new(format!("there is no run `{id}`")).hint(SEE_LIST);
+    runs.iter().find(|run| run.id == id).ok_or_else(unknown)
+}

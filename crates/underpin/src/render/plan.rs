@@ -1,0 +1,177 @@
+//! A plan: only what changes, and what each change costs.
+
+use console::StyledObject;
+use underpin_proto::{self as pb, Action, Impact, plan::Entry};
+use underpin_values::Value;
+
+use super::{bold, count, escape, escape_lines, hang, paint};
+use crate::exit::Result;
+
+/// A value that is longer on one line gets a line for each member.
+const INLINE_WIDTH_MAX: usize = 60;
+
+pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
+    let mut sections: Vec<_> = plan.entries.iter().map(entry).collect::<Result<_>>()?;
+    if !plan.outputs.is_empty() {
+        sections.push(format!(
+            "{}\n{}",
+            bold("Changes to outputs:"),
+            differences(&plan.outputs, Action::None)?
+        ));
+    }
+    sections.push(totals(plan));
+    if !plan.open_run.is_empty() {
+        let run = escape(&plan.open_run);
+        let note =
+            format!("Run {run} is open, so this plan may be out of date. See `underpin run show`.");
+        sections.push(format!("{}\n", paint(note).yellow()));
+    }
+    Ok(sections.join("\n"))
+}
+
+fn entry(entry: &Entry) -> Result<String> {
+    let (sign, fate) = match entry.action() {
+        Action::Create => (paint("+").green(), "will be created"),
+        Action::Update | Action::None => (paint("~").yellow(), "will be updated"),
+        Action::Replace => (paint("-/+").red(), "will be replaced"),
+        Action::Delete => (paint("-").red(), "will be destroyed"),
+        Action::Read => (paint("<=").cyan(), "will be read during the run"),
+    };
+    let mut text = format!(
+        "{sign} {} {fate}{}\n",
+        bold(escape(&entry.address)),
+        bracket(labels(entry))
+    );
+    text += &differences(&entry.differences, entry.action())?;
+    if entry.parks {
+        text += "    The old object is parked first, and comes back on a rollback.\n";
+    }
+    for loss in &entry.cannot_be_undone {
+        text += &format!("    {} {}\n", bold("cannot be undone:").red(), escape(loss));
+    }
+    for loss in &entry.after_commit {
+        text += &format!(
+            "    {} {}\n",
+            paint("after the commit:").yellow(),
+            escape(loss)
+        );
+    }
+    Ok(text)
+}
+
+type Label = StyledObject<&'static str>;
+
+fn labels(entry: &Entry) -> Vec<Label> {
+    let impact = match (entry.action(), entry.impact()) {
+        (Action::Replace, _) | (Action::Update, Impact::Replace) => Some(paint("replace").red()),
+        (Action::Update, Impact::Restart) => Some(paint("restart").yellow()),
+        (Action::Update, Impact::Live) => Some(paint("live").green()),
+        _ => None,
+    };
+    let labels = [
+        impact,
+        (!entry.cannot_be_undone.is_empty()).then(|| bold("cannot be undone").red()),
+        entry.owed.then(|| paint("owed by an earlier run").yellow()),
+        entry.in_flight.then(|| paint("in flight").cyan()),
+    ];
+    labels.into_iter().flatten().collect()
+}
+
+fn bracket(labels: Vec<Label>) -> String {
+    if labels.is_empty() {
+        return String::new();
+    }
+    let labels: Vec<_> = labels.iter().map(Label::to_string).collect();
+    format!("  [{}]", labels.join(", "))
+}
+
+fn differences(differences: &[pb::Difference], action: Action) -> Result<String> {
+    let names: Vec<_> = differences
+        .iter()
+        .map(|each| escape(&each.argument))
+        .collect();
+    let width = names
+        .iter()
+        .map(|name| name.chars().count())
+        .max()
+        .unwrap_or(0);
+    let mut text = String::new();
+    for (difference, name) in differences.iter().zip(names) {
+        let (sign, change) = match (side(&difference.before)?, side(&difference.after)?) {
+            (None, Some(after)) => (paint("+").green(), after),
+            (Some(before), None) => (paint("-").red(), before),
+            (Some(before), Some(after)) => (paint("~").yellow(), format!("{before} -> {after}")),
+            (None, None) => (paint("~").yellow(), "null".to_owned()),
+        };
+        let impact = match (action, difference.impact()) {
+            (Action::Update | Action::Replace, Impact::Replace) => {
+                Some(paint("forces replacement").red())
+            }
+            (Action::Update, Impact::Restart) => Some(paint("restart").yellow()),
+            _ => None,
+        };
+        let drift = difference.drift.then(|| paint("drift").magenta());
+        let labels = bracket(impact.into_iter().chain(drift).collect());
+        text += &format!("    {sign} {name:width$} = {}{labels}\n", hang(&change, 6));
+    }
+    Ok(text)
+}
+
+/// `None` if there is no value on this side of a change.
+fn side(value: &Option<pb::Value>) -> Result<Option<String>> {
+    let value = value.as_ref().map(Value::try_from).transpose()?;
+    Ok(value
+        .filter(|value| value.is_sensitive() || !value.is_null())
+        .map(|value| literal(&value)))
+}
+
+pub(super) fn literal(value: &Value) -> String {
+    let inline = value.to_string();
+    escape_lines(&if inline.len() > INLINE_WIDTH_MAX {
+        format!("{value:#}")
+    } else {
+        inline
+    })
+}
+
+fn totals(plan: &pb::Plan) -> String {
+    let unchanged = plan.unchanged as usize;
+    if plan.entries.is_empty() && plan.outputs.is_empty() {
+        let checked = match unchanged {
+            0 => String::new(),
+            1 => " 1 resource matches the files.".to_owned(),
+            _ => format!(" {unchanged} resources match the files."),
+        };
+        return format!("{}{checked}\n", bold("No changes.").green());
+    }
+    let having =
+        |test: &dyn Fn(&Entry) -> bool| plan.entries.iter().filter(|entry| test(entry)).count();
+    let [add, change, replace, destroy] = [
+        Action::Create,
+        Action::Update,
+        Action::Replace,
+        Action::Delete,
+    ]
+    .map(|action| having(&|entry| entry.action() == action));
+    let mut text = format!("{} {add} to add, {change} to change, ", bold("Plan:"));
+    if replace > 0 {
+        text += &format!("{replace} to replace, ");
+    }
+    text += &format!("{destroy} to destroy.");
+    if unchanged > 0 {
+        text += &format!(" {unchanged} unchanged.");
+    }
+    let restarts =
+        having(&|entry| entry.action() == Action::Update && entry.impact() == Impact::Restart);
+    if restarts > 0 {
+        text += &format!(" {}", paint(count(restarts, "restart") + ".").yellow());
+    }
+    let final_changes = having(&|entry| !entry.cannot_be_undone.is_empty());
+    if final_changes > 0 {
+        text += &format!(
+            " {}",
+            bold(count(final_changes, "change") + " cannot be undone.").red()
+        );
+    }
+    text + "\n"
+}

@@ -1,0 +1,222 @@
+//! What became of a run.
+
+use underpin_proto::{self as pb, Action, Operation, RunStatus, run_report::Item};
+
+use super::progress::verbs;
+use super::{bold, diagnostics, duration, escape, time};
+
+pub(crate) fn causes(report: &pb::RunReport) -> String {
+    if report.causes.is_empty() {
+        String::new()
+    } else {
+        diagnostics(&report.causes) + "\n"
+    }
+}
+
+/// What was undone, what is left, and the verdict.
+pub(crate) fn outcome(run: &pb::RunSummary, report: &pb::RunReport) -> String {
+    let id = escape(&run.id);
+    let verdict = match report.status() {
+        RunStatus::Committed if run.destroy => {
+            format!("{} {}.", bold("Destroy complete:").green(), totals(report))
+        }
+        RunStatus::Committed => format!("{} {}.", bold("Apply complete:").green(), totals(report)),
+        RunStatus::CommittedWithOwedWork => {
+            let heading = format!("Run {id} is committed, but its clean-up is not finished:");
+            format!("{} {}.", bold(heading).yellow(), totals(report))
+        }
+        RunStatus::Kept => format!(
+            "{} {}.",
+            bold(format!("Run {id} is kept as far as it got:")).green(),
+            totals(report)
+        ),
+        RunStatus::RolledBack => format!(
+            "{} Nothing of it is left.",
+            bold(format!("Run {id} was rolled back.")).yellow()
+        ),
+        RunStatus::PartlyRolledBack => {
+            format!(
+                "{} What is left is in state.",
+                bold(format!("Run {id} was only partly rolled back.")).red()
+            )
+        }
+        RunStatus::Paused => format!(
+            "{} Nothing was undone, and it holds the stack.",
+            bold(format!("Run {id} is paused.")).yellow()
+        ),
+        RunStatus::NeedsAttention => {
+            format!(
+                "{} Its rollback is stuck, and it holds the stack.",
+                bold(format!("Run {id} needs attention.")).red()
+            )
+        }
+        status => format!("Run {id} is {}.", status_name(status)),
+    };
+    // Why an undone step had failed is among the causes already.
+    let undone: Vec<_> = report
+        .undone
+        .iter()
+        .map(|item| Item {
+            problem: None,
+            ..item.clone()
+        })
+        .collect();
+    let sections = [
+        section("Undone", &undone, |item| verbs(item.operation(), true).1),
+        section("Left standing", &report.left, operation_name),
+        section("Still owed", &report.owed, operation_name),
+    ];
+    sections.concat() + &verdict + "\n"
+}
+
+pub(crate) fn next_move(status: RunStatus) -> String {
+    let advice = match status {
+        RunStatus::Committed | RunStatus::Kept => return String::new(),
+        RunStatus::RolledBack => "deal with the cause, and apply again.",
+        RunStatus::PartlyRolledBack => {
+            "deal with the cause; `underpin plan` shows what remains to be done."
+        }
+        RunStatus::CommittedWithOwedWork => {
+            "deal with the cause; the next apply tries the owed work again."
+        }
+        RunStatus::Paused => {
+            "choose one of\n  \
+             underpin run resume     try the failed steps again, and go on\n  \
+             underpin run rollback   undo everything\n  \
+             underpin run keep       commit what has succeeded"
+        }
+        RunStatus::NeedsAttention => {
+            "deal with the cause, then choose one of\n  \
+             underpin run resume     try the failed undos again\n  \
+             underpin run keep       commit what is left"
+        }
+        RunStatus::Applying | RunStatus::RollingBack | RunStatus::CleaningUp => {
+            "wait for it. If its process has died, the next apply picks it up."
+        }
+    };
+    format!("{} {advice}\n", bold("Next:").cyan())
+}
+
+pub(crate) fn run(run: &pb::RunSummary) -> String {
+    let mut text = format!("{}\n", bold(format!("Run {}", escape(&run.id))));
+    text += &format!("  status:  {}\n", status_name(run.status()));
+    text += &format!(
+        "  started: {} by {}\n",
+        time(run.started_unix_millis),
+        escape(&run.started_by)
+    );
+    if !run.status().is_open() {
+        text += &format!(
+            "  took:    {}\n",
+            duration(
+                run.ended_unix_millis
+                    .saturating_sub(run.started_unix_millis)
+            )
+        );
+    }
+    text += &format!("  changes: {}\n\n", run.changes);
+    if let Some(report) = &run.report {
+        text += &causes(report);
+        text += &section("Committed", &report.committed, |item| match item.action() {
+            Action::Replace => "replaced",
+            _ => verbs(item.operation(), false).1,
+        });
+        text += &outcome(run, report);
+    }
+    if run.status().is_open() {
+        text += &next_move(run.status());
+    }
+    text
+}
+
+pub(crate) fn runs(runs: &[pb::RunSummary]) -> String {
+    let header = ["RUN", "STARTED", "COMMAND", "CHANGES", "STATUS", "BY"].map(str::to_owned);
+    let row = |run: &pb::RunSummary| {
+        [
+            escape(&run.id),
+            time(run.started_unix_millis),
+            if run.destroy { "destroy" } else { "apply" }.to_owned(),
+            run.changes.to_string(),
+            status_name(run.status()).to_owned(),
+            escape(&run.started_by),
+        ]
+    };
+    let rows: Vec<_> = [header].into_iter().chain(runs.iter().map(row)).collect();
+    let widths: [usize; 6] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; 6]| {
+        let cells: Vec<_> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+fn section(title: &str, items: &[Item], word: fn(&Item) -> &'static str) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("{}\n", bold(format!("{title}:")));
+    for item in items {
+        text += &format!("  {}: {}", escape(&item.address), word(item));
+        if !item.summary.is_empty() {
+            text += &format!(" ({})", escape(&item.summary));
+        }
+        if let Some(problem) = &item.problem {
+            text += &format!("\n    {}", escape(&problem.summary));
+        }
+        text += "\n";
+    }
+    text + "\n"
+}
+
+fn totals(report: &pb::RunReport) -> String {
+    let [added, changed, replaced, destroyed] = [
+        Action::Create,
+        Action::Update,
+        Action::Replace,
+        Action::Delete,
+    ]
+    .map(|action| {
+        report
+            .committed
+            .iter()
+            .filter(|item| item.action() == action)
+            .count()
+    });
+    let replaced = if replaced > 0 {
+        format!("{replaced} replaced, ")
+    } else {
+        String::new()
+    };
+    format!("{added} added, {changed} changed, {replaced}{destroyed} destroyed")
+}
+
+fn operation_name(item: &Item) -> &'static str {
+    match item.operation() {
+        Operation::Create => "creation",
+        Operation::Update => "update",
+        Operation::Park => "parking",
+        Operation::Finish => "last part of the update",
+        Operation::Delete => "deletion",
+        Operation::Read | Operation::Barrier => "reading",
+    }
+}
+
+fn status_name(status: RunStatus) -> &'static str {
+    match status {
+        RunStatus::Applying => "applying",
+        RunStatus::Paused => "paused",
+        RunStatus::RollingBack => "rolling back",
+        RunStatus::CleaningUp => "cleaning up",
+        RunStatus::NeedsAttention => "needs attention",
+        RunStatus::Committed => "committed",
+        RunStatus::CommittedWithOwedWork => "committed, work owed",
+        RunStatus::RolledBack => "rolled back",
+        RunStatus::PartlyRolledBack => "partly rolled back",
+        RunStatus::Kept => "kept",
+    }
+}
