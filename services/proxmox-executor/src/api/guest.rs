@@ -1,0 +1,163 @@
+//! Reads about one VM.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::{Client, Error, Method, Request, text};
+
+pub(crate) type VmId = u32;
+pub(crate) type Config = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) node: String,
+    pub(crate) id: VmId,
+}
+
+impl Place {
+    pub(crate) fn new(node: &str, id: VmId) -> Self {
+        let node = node.to_owned();
+        Place { node, id }
+    }
+
+    pub(crate) fn request(&self, method: Method, rest: &[&str]) -> Request {
+        let id = self.id.to_string();
+        Request::new(
+            method,
+            &[&["nodes", &self.node, "qemu", &id], rest].concat(),
+        )
+    }
+
+    pub(crate) fn ha_request(&self, method: Method) -> Request {
+        let sid = format!("vm:{}", self.id);
+        Request::new(method, &["cluster", "ha", "resources", &sid])
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "VM {} on {}", self.id, self.node)
+    }
+}
+
+/// A VM's configuration as it was read.
+#[derive(Clone)]
+pub(crate) struct Vm {
+    pub(crate) place: Place,
+    /// What is in effect.
+    pub(crate) current: Config,
+    /// What will be in effect after the next start.
+    pub(crate) next: Config,
+    pub(crate) digest: Option<String>,
+}
+
+impl Vm {
+    /// A VM that has nothing pending.
+    pub(crate) fn settled(place: Place, config: Config) -> Vm {
+        Vm {
+            place,
+            current: config.clone(),
+            next: config,
+            digest: None,
+        }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.next.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn is_pending(&self, key: &str) -> bool {
+        self.current.get(key) != self.next.get(key)
+    }
+}
+
+impl Client {
+    pub(crate) async fn vm(&self, place: &Place) -> Result<Vm, Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Entry {
+            key: String,
+            value: Json,
+            pending: Json,
+            delete: Json,
+        }
+
+        let entries: Vec<Entry> = self.read(place.request(Method::GET, &["pending"])).await?;
+        let (mut current, mut next) = (Config::new(), Config::new());
+        for entry in entries {
+            let value = text(&entry.value);
+            let deleted = text(&entry.delete).is_some_and(|delete| delete != "0");
+            if let Some(value) = text(&entry.pending).or(value.clone()).filter(|_| !deleted) {
+                next.insert(entry.key.clone(), value);
+            }
+            current.extend(value.map(|value| (entry.key, value)));
+        }
+        next.remove("digest");
+        Ok(Vm {
+            place: place.clone(),
+            digest: current.remove("digest"),
+            current,
+            next,
+        })
+    }
+
+    pub(crate) async fn is_running(&self, place: &Place) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        struct Status {
+            status: String,
+        }
+
+        let request = place.request(Method::GET, &["status", "current"]);
+        Ok(self.read::<Status>(request).await?.status != "stopped")
+    }
+
+    /// The VM's HA resource, empty if it has none.
+    pub(crate) async fn ha_resource(&self, place: &Place) -> Result<Config, Error> {
+        let request = place.ha_request(Method::GET);
+        let reply: BTreeMap<String, Json> = match self.read(request).await {
+            Err(error) if error.says("no such resource") => return Ok(Config::new()),
+            reply => reply?,
+        };
+        let mut resource = Config::from([("state".to_owned(), "started".to_owned())]);
+        for key in ["state", "group"] {
+            resource.extend(reply.get(key).and_then(text).map(|to| (key.to_owned(), to)));
+        }
+        Ok(resource)
+    }
+
+    /// The first routable IPv4 address that the guest agent reports for a network card.
+    pub(crate) async fn agent_ipv4(
+        &self,
+        place: &Place,
+        mac: &str,
+    ) -> Result<Option<Ipv4Addr>, Error> {
+        #[derive(Deserialize)]
+        struct Reply {
+            result: Vec<Interface>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "kebab-case")]
+        struct Interface {
+            hardware_address: String,
+            ip_addresses: Vec<Address>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Address {
+            ip_address: String,
+        }
+
+        let request = place.request(Method::GET, &["agent", "network-get-interfaces"]);
+        let interfaces = self.read::<Reply>(request).await?.result;
+        Ok(interfaces
+            .iter()
+            .filter(|interface| interface.hardware_address.eq_ignore_ascii_case(mac))
+            .flat_map(|interface| &interface.ip_addresses)
+            .filter_map(|address| address.ip_address.parse::<Ipv4Addr>().ok())
+            .find(|address| !address.is_loopback() && !address.is_link_local()))
+    }
+}

@@ -1,0 +1,82 @@
+//! Adopting a VM that exists already.
+
+use underpin_executor::{Object, Problem};
+use underpin_values::Value;
+
+use crate::Cluster;
+use crate::api::{Config, Place, VmId};
+use crate::locate::{Occupant, locate};
+use crate::model::{Field, Live};
+use crate::record::{Origin, Record, require_fingerprint};
+
+/// `id` is `node/qemu/vmid` or the bare number. The node may be out of date.
+pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<Object, Problem> {
+    let client = &cluster.client;
+    let number = match id.trim().split('/').collect::<Vec<_>>()[..] {
+        [number] | [_, "qemu", number] => number.parse::<VmId>().ok(),
+        _ => None,
+    };
+    let id = number.ok_or_else(|| {
+        Problem::error(format!("{id:?} is not the id of a VM"))
+            .hint("write it as node/qemu/number, such as pve1/qemu/104, or as the number alone")
+    })?;
+
+    let resources = client.resources().await?;
+    let listed = resources.guests.get(&id).map(|guest| &guest.node);
+    let online = resources
+        .nodes
+        .iter()
+        .find(|(_, online)| **online)
+        .map(|(node, _)| node);
+    let place = Place::new(listed.or(online).map_or("localhost", |node| node), id);
+    let vm = match locate(client, &place).await? {
+        Occupant::Vm(vm) => vm,
+        Occupant::Container => {
+            return Err(Problem::error(format!("{id} is a container, not a VM")));
+        }
+        Occupant::Nobody => return Err(Problem::error(format!("there is no VM {id}"))),
+    };
+
+    let spec = cluster.dialect.spec(body).for_id(Some(id));
+    let ha = if spec.speaks_of_ha() {
+        client.ha_resource(&vm.place).await?
+    } else {
+        Config::new()
+    };
+    let pool = resources.pool_of(id, spec.text(&Field::Pool));
+    let live = Live { vm, pool, ha };
+    let mismatch = |what: String| {
+        Problem::error(format!(
+            "{} is not the VM that the files describe",
+            live.vm.place
+        ))
+        .detail(what)
+        .hint("check the id, or make the files match the VM")
+    };
+    if spec.pinned_id().is_some_and(|pinned| pinned != id) {
+        return Err(mismatch("they give it another id".to_owned()).at_path(spec.id.argument));
+    }
+    for (field, setting) in &spec.settings {
+        let identifies = field.is_key("name") || matches!(field, Field::Part(_, "macaddr"));
+        let actual = field.read(&live);
+        if identifies
+            && spec
+                .text(field)
+                .is_some_and(|it| !field.satisfies(actual.as_deref(), Some(it)))
+        {
+            let actual = setting.present(actual.as_deref());
+            let what = format!("its `{}` is {actual}", setting.argument);
+            return Err(mismatch(what).at_path(setting.argument.clone()));
+        }
+    }
+
+    let origin = Origin::of(&spec).filter(|_| !body.is_null());
+    let mut record = Record::new(&live, require_fingerprint(&live.vm)?, origin);
+    record.address = spec.agent_patience.and(live.static_ipv4());
+    let body = if body.is_null() {
+        &cluster.dialect.empty_body()
+    } else {
+        body
+    };
+    Ok(record.object(cluster.dialect, body, &live, &[]))
+}

@@ -1,0 +1,261 @@
+//! Creating a VM, and removing one whose creation is not wanted after all.
+
+use serde::{Deserialize, Serialize};
+use underpin_executor::{Cells, Done, Failure, Marker, Outcome, Problem, Task, Tombstone};
+
+use super::owned::{Found, Operator, Owned, Proof, vanished};
+use super::{ids, update};
+use crate::Cluster;
+use crate::api::{Config, Method, Place, Request, Vm};
+use crate::model::{Baseline, Delta, Field, Live, Source, Spec};
+use crate::plan::{CreationPlan, Route};
+use crate::record::{Origin, Record};
+
+const DESCRIPTION_LIMIT: usize = 8192;
+/// How often other tools may beat us to an id before we give up.
+const ID_RACES: u32 = 8;
+
+/// The checkpoint. It is null while we hold no id.
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    place: Place,
+    /// A clone's task goes by its source's id and node.
+    source: Option<Place>,
+    fingerprint: Option<String>,
+}
+
+impl Identity {
+    /// Looks at the id, after any request that has reached Proxmox has run its course.
+    async fn look<'a>(
+        &self,
+        operator: Operator<'a>,
+        marker: &Marker,
+    ) -> Result<Found<'a>, Failure> {
+        let proof = match &self.fingerprint {
+            Some(fingerprint) => Proof::Fingerprint(fingerprint.clone()),
+            None => {
+                operator
+                    .client()
+                    .settle(self.source.as_ref().unwrap_or(&self.place))
+                    .await?;
+                Proof::Marker(marker.clone())
+            }
+        };
+        operator.find(&self.place, proof).await
+    }
+}
+
+pub(super) async fn create(operator: Operator<'_>, task: &Task, cells: &Cells) -> Outcome {
+    let dialect = operator.cluster.dialect;
+    let (spec, problems) = dialect.lower(&task.config);
+    if let Some(problem) = problems.into_iter().find(Problem::is_error) {
+        return Err(problem.into());
+    }
+    let mut vm = bring_into_being(operator, task, cells, &spec).await?;
+    let fingerprint = vm.switch_to_fingerprint()?;
+    let source = task
+        .saved::<Identity>()?
+        .and_then(|identity| identity.source);
+    let identity = Identity {
+        place: vm.place.clone(),
+        source,
+        fingerprint: Some(fingerprint.clone()),
+    };
+    task.checkpoint(&identity).await?;
+
+    let spec = spec.for_id(Some(vm.place.id));
+    let pool = spec.text(&Field::Pool).map(str::to_owned);
+    let mut live = Live {
+        vm: vm.clone(),
+        pool,
+        ha: Config::new(),
+    };
+    update::configure(&mut vm, &live, &spec, Baseline::Creation).await?;
+    if let Some(node) = spec.text(&Field::Node) {
+        vm.migrate(node).await?;
+    }
+    live.vm = vm.clone();
+    let delta = Delta::between(&live, &spec, Baseline::Creation);
+    update::reshape_disks(&mut vm, &spec, &delta).await?;
+    if spec.starts {
+        vm.start().await?;
+    }
+    if spec.speaks_of_ha() {
+        live.ha = delta.ha(&live);
+        vm.set_ha(&live.ha).await?;
+    }
+
+    live.vm = vm.clone();
+    let mut record = Record::new(&live, fingerprint, Origin::of(&spec));
+    record.address = update::await_address(&vm, &live, &spec).await?;
+    let object = record.object(dialect, &task.config, &live, &[]);
+    Ok(Done::with(object).summary(vm.place.to_string()))
+}
+
+/// Adopts what an earlier attempt made, or makes it.
+async fn bring_into_being<'a>(
+    operator: Operator<'a>,
+    task: &Task,
+    cells: &Cells,
+    spec: &Spec,
+) -> Result<Owned<'a>, Failure> {
+    let CreationPlan { route, spared_ids } = task.detail()?.unwrap_or_default();
+    let node = route
+        .as_ref()
+        .map(|route| route.landing_node.as_str())
+        .or(spec.text(&Field::Node));
+    let mut earlier = task.saved::<Option<Identity>>()?.flatten();
+    for _ in 0..ID_RACES {
+        let found = match &earlier {
+            Some(identity) => identity.look(operator, &task.marker).await?,
+            None => Found::Absent,
+        };
+        let (identity, is_repeat) = match (found, earlier.take()) {
+            (Found::Ours(vm), _) => return Ok(*vm),
+            (_, Some(made)) if made.fingerprint.is_some() => return Err(vanished(&made.place)),
+            (Found::Foreign, Some(lost)) if spec.pinned_id().is_some() => {
+                return Err(taken(&lost.place));
+            }
+            // The earlier request may still land, and Proxmox lets only one have the id.
+            (Found::Absent, Some(identity)) => (identity, true),
+            _ => {
+                let id = ids::take(operator.cluster, cells, spec.pinned_id(), &spared_ids).await?;
+                let identity = Identity {
+                    place: Place::new(node.unwrap_or_default(), id),
+                    source: route.as_ref().map(|route| route.source.clone()),
+                    fingerprint: None,
+                };
+                task.checkpoint(&identity).await?;
+                (identity, false)
+            }
+        };
+        let place = &identity.place;
+        match operator
+            .write(creating_request(spec, route.as_ref(), place, &task.marker)?)
+            .await?
+        {
+            Ok(_) => {
+                let made = operator
+                    .find(place, Proof::Marker(task.marker.clone()))
+                    .await?;
+                return made.ours().ok_or_else(|| vanished(place));
+            }
+            Err(error) if !error.is_id_clash(place.id) => return Err(error.into()),
+            Err(_) if is_repeat => earlier = Some(identity),
+            // Our only request for this id is over, so whatever has the id is not ours.
+            Err(error) if operator.client().is_free(place.id).await? => return Err(error.into()),
+            Err(_) => {
+                task.checkpoint(&None::<Identity>).await?;
+                if spec.pinned_id().is_some() {
+                    return Err(taken(place));
+                }
+            }
+        }
+    }
+    Err(Problem::error(format!(
+        "someone else took the VM id first, {ID_RACES} times in a row"
+    ))
+    .into())
+}
+
+fn taken(place: &Place) -> Failure {
+    let problem = Problem::error(format!(
+        "VM id {} was taken by someone else after the plan",
+        place.id
+    ));
+    problem.hint("choose another id").into()
+}
+
+fn creating_request(
+    spec: &Spec,
+    route: Option<&Route>,
+    place: &Place,
+    marker: &Marker,
+) -> Result<Request, Problem> {
+    let request = match (route, &spec.source) {
+        (Some(route), _) => route
+            .source
+            .request(Method::POST, &["clone"])
+            .with("newid", place.id)
+            .with("full", u8::from(route.full))
+            .with_some("name", spec.key("name"))
+            .with_some(
+                "target",
+                (place.node != route.source.node).then_some(&place.node),
+            )
+            .with_some("storage", route.storage.as_ref()),
+        // Everything at once, because Proxmox derives the boot order from this one request.
+        (None, Source::Blank { .. }) => {
+            let vm = Vm::settled(place.clone(), spec.blank_config());
+            let blank = Live {
+                vm,
+                pool: None,
+                ha: Config::new(),
+            };
+            let delta = Delta::between(
+                &blank,
+                &spec.clone().for_id(Some(place.id)),
+                Baseline::Creation,
+            );
+            Request::new(Method::POST, &["nodes", &place.node, "qemu"])
+                .with_all(delta.config)
+                .with("vmid", place.id)
+        }
+        (None, _) => {
+            return Err(Problem::error("the plan does not say what to clone").hint("plan again"));
+        }
+    };
+    let description = spec.key("description").unwrap_or_default();
+    Ok(request
+        .with(
+            "description",
+            marker.append_within(description, DESCRIPTION_LIMIT),
+        )
+        .with_some("pool", spec.text(&Field::Pool)))
+}
+
+pub(super) async fn undo(operator: Operator<'_>, task: &Task) -> Outcome {
+    let found = match task.saved::<Option<Identity>>()?.flatten() {
+        Some(identity) => identity.look(operator, &task.marker).await?,
+        None => Found::Absent,
+    };
+    Ok(Done::gone().summary(discard(found).await?.unwrap_or_default()))
+}
+
+/// Removes a VM that a late request made after its run had ended.
+pub(crate) async fn sweep(
+    cluster: &Cluster,
+    tombstone: &Tombstone,
+) -> Result<Vec<String>, Failure> {
+    let Some(Identity { place, source, .. }) = tombstone.saved::<Option<Identity>>()?.flatten()
+    else {
+        return Ok(Vec::new());
+    };
+    // The VM that was kept has lost its marker, and only a marker counts here.
+    let identity = Identity {
+        place,
+        source,
+        fingerprint: None,
+    };
+    let found = identity
+        .look(
+            Operator {
+                cluster,
+                task: None,
+            },
+            &tombstone.marker,
+        )
+        .await?;
+    Ok(discard(found).await?.into_iter().collect())
+}
+
+async fn discard(found: Found<'_>) -> Result<Option<String>, Failure> {
+    let Some(mut vm) = found.ours() else {
+        return Ok(None);
+    };
+    // A clone inherits its template's protection.
+    if vm.get("protection") == Some("1") {
+        vm.set("protection", Some("0")).await?;
+    }
+    vm.destroy().await.map(Some)
+}
