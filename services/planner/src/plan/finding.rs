@@ -17,6 +17,8 @@ pub(super) struct Finding {
     /// As it is in state.
     pub(super) stored: Option<pb::Resource>,
     pub(super) differences: Vec<pb::Difference>,
+    /// What the files say, with every secret marked. Null for an object that is to go.
+    pub(super) arguments: Value,
     /// What references to it read.
     pub(super) attributes: Value,
 }
@@ -149,6 +151,7 @@ impl Inquiry {
             },
             stored,
             differences: Vec::new(),
+            arguments: Value::NULL,
             attributes: Value::UNKNOWN,
         };
         Self {

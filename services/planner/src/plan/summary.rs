@@ -8,6 +8,7 @@ use underpin_language::InstanceAddress;
 use underpin_proto as pb;
 use underpin_proto::step::Phase;
 use underpin_proto::{Action, Operation};
+use underpin_values::{Path, Value, View};
 
 use super::finding::Finding;
 use super::graph::has_no_undo;
@@ -63,14 +64,18 @@ pub(super) fn hash(
 }
 
 fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
+    let mut differences = finding.differences.clone();
+    if finding.change.action() == Action::Create && differences.is_empty() {
+        for (step, argument) in finding.arguments.steps() {
+            spell_out(&Path::new().join(step), argument, &mut differences);
+        }
+    }
     Ok(pb::plan::Entry {
         address: finding.address.clone(),
         action: finding.change.action,
         impact: finding.change.impact,
-        differences: finding
-            .differences
-            .iter()
-            .cloned()
+        differences: differences
+            .into_iter()
             .map(redacted)
             .collect::<Result<_, _>>()?,
         owed: finding
@@ -80,6 +85,25 @@ fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
             .is_some_and(|before| before.is_deposed() || !before.owed.is_empty()),
         ..Default::default()
     })
+}
+
+/// Lists what a new object is given, with nested blocks as `disk[0].size`.
+fn spell_out(path: &Path, value: &Value, differences: &mut Vec<pb::Difference>) {
+    let is_block = |value: &Value| matches!(value.view(), View::Object(_));
+    let holds_blocks = value
+        .as_elements()
+        .is_some_and(|all| all.iter().all(is_block));
+    if !value.is_sensitive() && (is_block(value) || holds_blocks) {
+        for (step, member) in value.steps() {
+            spell_out(&path.join(step), member, differences);
+        }
+    } else if !value.is_null() {
+        differences.push(pb::Difference {
+            argument: path.to_string(),
+            after: Some(value.into()),
+            ..Default::default()
+        });
+    }
 }
 
 fn note_work(entry: &mut pb::plan::Entry, work: &pb::Work, phase: Phase) {
@@ -129,7 +153,7 @@ fn redacted(difference: pb::Difference) -> Result<pb::Difference, pb::Diagnostic
         decode(difference.after.as_ref())?,
     );
     let secrets = [before.sensitive_paths(), after.sensitive_paths()].concat();
-    let hide = |value: underpin_values::Value| {
+    let hide = |value: Value| {
         let value = if value.is_null() {
             value
         } else {

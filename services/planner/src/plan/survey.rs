@@ -246,12 +246,15 @@ impl<'a> Survey<'a> {
             .any(|each| self.pending.contains(each));
         let source = instance.provider.source.clone();
         let mut inquiry = Inquiry::declared(instance, stored, self.via(index), dependencies);
+        let schema = self.evaluation.files().dialects.resource(
+            &source,
+            inquiry.address.mode(),
+            inquiry.address.type_name(),
+        );
+        if let (Some(instance), Some(schema)) = (&inquiry.instance, schema) {
+            inquiry.finding.arguments = schema.mark_sensitive(&instance.config);
+        }
         if inquiry.is_data() && (waits || inquiry.finding.change.deferred) {
-            let schema = self.evaluation.files().dialects.resource(
-                &source,
-                Mode::Data,
-                inquiry.address.type_name(),
-            );
             inquiry.defer(schema);
         }
         Ok(inquiry)

@@ -25,6 +25,8 @@ pub(super) fn describe() -> pb::DescribeReply {
         .required("name", Type::String)
         .optional("size", Type::Number)
         .optional("note", Type::String)
+        .optional("password", Type::String)
+        .sensitive("password")
         .computed("id", Type::String);
     let lookup = Schema::new()
         .required("name", Type::String)

@@ -243,6 +243,25 @@ async fn a_problem_is_located_and_said_once() {
 }
 
 #[tokio::test]
+async fn a_create_shows_its_arguments_but_no_secret() {
+    let main = r#"resource "model_thing" "a" {
+      name     = "a"
+      size     = sensitive(1)
+      password = "hunter2"
+    }"#;
+    let plan = World::new().await.plan(main).await.plan.unwrap();
+    let shown = plan.entries[0]
+        .differences
+        .iter()
+        .map(|each| format!("{} = {}\n", each.argument, value(&each.after)));
+    assert_snapshot!(shown.collect::<String>(), @r#"
+    name = "a"
+    password = (sensitive value)
+    size = (sensitive value)
+    "#);
+}
+
+#[tokio::test]
 async fn secrets_reach_neither_the_plan_nor_its_hash() {
     let main =
         |size| format!("resource \"model_thing\" \"a\" {{\n name = \"a\"\n size = {size}\n}}");

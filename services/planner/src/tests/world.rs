@@ -275,6 +275,7 @@ impl World {
                 entry
                     .differences
                     .iter()
+                    .filter(|_| entry.action() != pb::Action::Create)
                     .map(|each| format!("  {}", difference(each))),
             );
         }
