@@ -59,7 +59,8 @@ pub(crate) fn time(unix_millis: i64) -> String {
 
 fn duration(millis: i64) -> String {
     match millis.max(0) {
-        millis @ ..60_000 => format!("{}.{}s", millis / 1000, millis % 1000 / 100),
+        millis @ ..1000 => format!("{millis}ms"),
+        millis @ 1000..60_000 => format!("{}.{}s", millis / 1000, millis % 1000 / 100),
         millis => format!("{}m{:02}s", millis / 60_000, millis % 60_000 / 1000),
     }
 }

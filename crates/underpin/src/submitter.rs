@@ -119,6 +119,12 @@ mod tests {
 
     use super::*;
 
+    /// Answers hold secrets, and so have no debug output.
+    #[track_caller]
+    fn check(answer: Answer, expected: Answer) {
+        assert!(answer == expected);
+    }
+
     fn ask(root: &Path, question: Question) -> Answer {
         let environment = [
             ("TF_VAR_size", "3"),
@@ -149,12 +155,12 @@ mod tests {
             .unwrap();
         let read = |path: &str| ask(root, Question::ReadFile(path.to_owned()));
 
-        assert_eq!(read("link"), Answer::File(b"text".to_vec()));
-        assert_eq!(read("real/below"), Answer::Missing(true));
-        assert_eq!(read("."), Answer::Error("it is not a regular file".into()));
-        assert_eq!(
+        check(read("link"), Answer::File(b"text".to_vec()));
+        check(read("real/below"), Answer::Missing(true));
+        check(read("."), Answer::Error("it is not a regular file".into()));
+        check(
             read("huge"),
-            Answer::Error("it is larger than the limit of 16 MiB".into())
+            Answer::Error("it is larger than the limit of 16 MiB".into()),
         );
     }
 
@@ -167,9 +173,9 @@ mod tests {
             files: vec!["broken.tf".into()],
             directories: vec!["here".into()],
         };
-        assert_eq!(
+        check(
             ask(folder.path(), Question::ListDirectory(".".into())),
-            Answer::Directory(expected)
+            Answer::Directory(expected),
         );
     }
 
@@ -183,13 +189,13 @@ mod tests {
         let names = Names {
             names: vec!["PM_USER".into(), "PM_PASS".into()],
         };
-        assert_eq!(
+        check(
             ask("/".as_ref(), Question::Environment(names)),
-            only("PM_USER", "root")
+            only("PM_USER", "root"),
         );
-        assert_eq!(
+        check(
             ask("/".as_ref(), Question::Variables(Nothing {})),
-            only("size", "3")
+            only("size", "3"),
         );
     }
 }

@@ -65,7 +65,7 @@ pub(super) async fn apply(
 
 /// `None` once the stack is free for a new run.
 async fn settle_open_run(
-    session: &Session,
+    session: &mut Session,
     request: &pb::PlanRequest,
     signals: &mut Signals,
 ) -> Result<Option<Exit>> {
@@ -79,6 +79,7 @@ async fn settle_open_run(
     let Some(run) = &found.run else {
         return Ok(None);
     };
+    session.prepare_to_write().await?;
     let (announcement, order) = decide(run, found.alive, found.same_inputs)?;
     terminal::tell(&format!("{}\n", escape(&announcement)));
     let mut follower = Follower::new(session, &run.id);

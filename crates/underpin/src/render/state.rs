@@ -23,17 +23,23 @@ pub(crate) fn resource(resource: &pb::show_reply::Item) -> Result<String> {
         .map(Value::try_from)
         .transpose()?
         .unwrap_or_default();
-    let set = || {
-        attributes
-            .entries()
-            .iter()
-            .filter(|(_, value)| value.is_sensitive() || !value.is_null())
-    };
+    let attributes = without_nulls(&attributes);
+    let set = || attributes.entries().iter();
     let width = set().map(|(name, _)| name.len()).max().unwrap_or(0);
     for (name, value) in set() {
         text += &format!("  {:width$} = {}\n", escape(name), hang(&literal(value), 2));
     }
     Ok(text + "}\n")
+}
+
+/// Nested blocks are mostly arguments that were left out.
+fn without_nulls(value: &Value) -> Value {
+    let pruned = value.map_members(|_, member| without_nulls(member));
+    let unset = value
+        .entries()
+        .iter()
+        .filter(|(_, member)| member.is_null() && !member.is_sensitive());
+    unset.fold(pruned, |all, (name, _)| all.without(name))
 }
 
 pub(crate) fn outputs(outputs: &BTreeMap<String, pb::Value>) -> Result<String> {
