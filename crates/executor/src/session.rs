@@ -19,17 +19,19 @@ pub(crate) type Memory = Mutex<HashMap<(TypeId, String), Arc<dyn Any + Send + Sy
 impl Session {
     /// The result of `read`, which runs only if this plan has no `T` under `key` yet.
     /// Errors are not kept.
-    pub async fn once<T, E>(
+    pub fn once<T, E>(
         &self,
         key: &str,
         read: impl Future<Output = Result<T, E>>,
-    ) -> Result<Arc<T>, E>
+    ) -> impl Future<Output = Result<Arc<T>, E>>
     where
         T: Send + Sync + 'static,
     {
         let cell = self.shared::<OnceCell<Arc<T>>>(key);
+        // Unboxed, each layer below holds a copy of it, and nested reads overflow the stack.
+        let read = Box::pin(read);
         let read = || async { read.await.map(Arc::new) };
-        cell.get_or_try_init(read).await.cloned()
+        async move { cell.get_or_try_init(read).await.cloned() }
     }
 
     /// This plan's one `T` under `key`, such as a tally. Requests can come twice, so count by address.

@@ -1,0 +1,221 @@
+//! Breaks one change at each of its requests in turn, and compares with a run that nothing broke.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::thread;
+
+use underpin_lab::{Effect, FaultHandle, Matcher};
+
+use super::{Inventory, Process, Scene, wait_until};
+
+/// An apply with the flags `to`, after one with the flags `from`.
+#[derive(Clone, Copy)]
+pub(crate) struct Change {
+    pub(crate) from: Option<&'static str>,
+    pub(crate) to: &'static str,
+}
+
+pub(crate) struct Campaign<'a> {
+    new_scene: &'a (dyn Fn() -> Scene + Sync),
+    change: Change,
+    /// What the change leaves when nothing goes wrong.
+    goal: Inventory,
+    requests: Matcher,
+    stride: u32,
+    width: usize,
+}
+
+/// One point of a campaign: a scene ready for the change, with the fault planted.
+pub(crate) struct Trial<'a> {
+    pub(crate) scene: Scene,
+    pub(crate) before: Inventory,
+    pub(crate) fault: FaultHandle,
+    campaign: &'a Campaign<'a>,
+}
+
+impl<'a> Campaign<'a> {
+    pub(crate) fn new(new_scene: &'a (dyn Fn() -> Scene + Sync), change: Change) -> Self {
+        let mut campaign = Self {
+            new_scene,
+            change,
+            goal: Inventory::default(),
+            requests: Matcher::writes(),
+            stride: 1,
+            width: 3,
+        };
+        let scene = campaign.prepare();
+        scene.apply(change.to).exits(0);
+        campaign.goal = scene.inventory();
+        campaign
+    }
+
+    /// Aims at these requests instead of at all writes.
+    pub(crate) fn aimed_at(self, requests: Matcher) -> Self {
+        Self { requests, ..self }
+    }
+
+    /// Tries only the first of each `stride` requests.
+    pub(crate) fn every(self, stride: u32) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// For scenes that share a target.
+    pub(crate) fn one_at_a_time(self) -> Self {
+        Self { width: 1, ..self }
+    }
+
+    pub(crate) fn prepare(&self) -> Scene {
+        let scene = (self.new_scene)();
+        if let Some(flags) = self.change.from {
+            scene.apply(flags).exits(0);
+        }
+        scene
+    }
+
+    /// The change has happened exactly once, and the state agrees.
+    #[track_caller]
+    pub(crate) fn assert_reached(&self, scene: &Scene) {
+        scene.inventory().assert_like(&self.goal);
+        scene.assert_nothing_foreign_touched();
+        scene.plan(self.change.to).exits(0);
+    }
+
+    /// Every failure is rolled back in full, with exit 1.
+    pub(crate) fn fail_each_and_roll_back(&self, effect: Effect) {
+        self.sweep(effect, |trial| {
+            let apply = trial.scene.apply(self.change.to);
+            if trial.fault.hits() == 0 {
+                apply.exits(0);
+            } else {
+                apply.exits(1);
+                trial.assert_undone();
+            }
+        });
+    }
+
+    /// A failure may also strike an undo or the clean-up, but the exit code must tell the truth.
+    pub(crate) fn fail_each(&self, effect: Effect) {
+        self.sweep(effect, |trial| {
+            let apply = trial.scene.apply(self.change.to);
+            trial.scene.lab.heal();
+            match apply.code {
+                Some(0) => trial.assert_reached(),
+                Some(1) => trial.assert_undone(),
+                _ if apply.exits(3).contains("needs attention") => {
+                    trial.scene.run("run resume").exits(0);
+                    trial.assert_undone();
+                }
+                _ => trial.apply_to_the_end(),
+            }
+        });
+    }
+
+    /// One lost reply must not even fail the run.
+    pub(crate) fn lose_each_reply(&self) {
+        self.sweep(Effect::LoseReply, |trial| trial.apply_to_the_end());
+    }
+
+    /// `kill -9` once the request has taken effect, and before its reply arrives.
+    pub(crate) fn kill_at_each(&self) {
+        self.sweep(Effect::Hold, |trial| {
+            trial.kill_at_fault(trial.scene.start_apply(self.change.to));
+            trial.apply_to_the_end();
+        });
+    }
+
+    pub(crate) fn sweep(&self, effect: Effect, attempt: impl Fn(&Trial) + Sync) {
+        self.sweep_after(|_| {}, effect, attempt);
+    }
+
+    /// Plants the fault on the first request after `prelude`, then on the second, and so on.
+    ///
+    /// Concurrent steps send their requests in no fixed order or number, so nothing is counted
+    /// beforehand: the sweep ends with the first trial that has too few to meet its fault.
+    pub(crate) fn sweep_after(
+        &self,
+        prelude: impl Fn(&Scene) + Sync,
+        effect: Effect,
+        attempt: impl Fn(&Trial) + Sync,
+    ) {
+        let (next, struck, is_over) =
+            (AtomicU32::new(1), AtomicU32::new(0), AtomicBool::new(false));
+        let strikes = |nth| {
+            let scene = self.prepare();
+            let before = scene.inventory();
+            prelude(&scene);
+            let when = self.requests.clone().nth(nth);
+            let is_failure = matches!(effect, Effect::Refuse { .. } | Effect::FailTask);
+            let fault = scene.inject(if is_failure { when.for_good() } else { when }, effect);
+            let trial = Trial {
+                scene,
+                before,
+                fault,
+                campaign: self,
+            };
+            attempt(&trial);
+            trial.fault.hits() > 0
+        };
+        let passed = AtomicBool::new(true);
+        let work = || {
+            while !is_over.load(Ordering::Relaxed) {
+                let nth = next.fetch_add(self.stride, Ordering::Relaxed);
+                match in_thread_named(format!("{effect:?} at request {nth}"), || strikes(nth)) {
+                    Some(true) => drop(struck.fetch_add(1, Ordering::Relaxed)),
+                    ended => {
+                        passed.fetch_and(ended.is_some(), Ordering::Relaxed);
+                        is_over.store(true, Ordering::Relaxed);
+                    }
+                }
+            }
+        };
+        thread::scope(|scope| (0..self.width).for_each(|_| drop(scope.spawn(work))));
+        assert!(passed.into_inner(), "a trial failed; see above");
+        let struck = struck.into_inner();
+        assert!(struck > 1, "{effect:?} struck in only {struck} trials");
+        eprintln!("{effect:?} struck in {struck} trials");
+    }
+}
+
+impl Trial<'_> {
+    /// Kills the process when the fault strikes. If it never does, the process must succeed.
+    pub(crate) fn kill_at_fault(&self, mut process: Process) {
+        wait_until("the fault strikes", || {
+            self.fault.hits() > 0 || process.has_ended()
+        });
+        if self.fault.hits() > 0 {
+            process.kill();
+        } else {
+            process.finish().exits(0);
+        }
+        self.fault.release();
+    }
+
+    #[track_caller]
+    pub(crate) fn apply_to_the_end(&self) {
+        self.scene.apply(self.campaign.change.to).exits(0);
+        self.assert_reached();
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_reached(&self) {
+        self.campaign.assert_reached(&self.scene);
+    }
+
+    /// The very objects of before are there, and the state agrees.
+    #[track_caller]
+    pub(crate) fn assert_undone(&self) {
+        self.scene.inventory().assert_same_as(&self.before);
+        self.scene.assert_nothing_foreign_touched();
+        match self.campaign.change.from {
+            Some(flags) => drop(self.scene.plan(flags).exits(0)),
+            None => assert_eq!(self.scene.run("state list").exits(0).stdout, ""),
+        }
+    }
+}
+
+/// `None` if `work` panics. The panic's message then bears the name.
+fn in_thread_named<T: Send>(name: String, work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().name(name).spawn_scoped(scope, work);
+        thread.unwrap().join().ok()
+    })
+}

@@ -1,0 +1,122 @@
+//! Every service as a process of its own, over a real NATS server on loopback.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use regex::Regex;
+use tempfile::TempDir;
+
+use super::process::{self, Log, Process};
+use super::setting;
+
+const SERVICES: [&str; 6] = [
+    "state-store",
+    "planner",
+    "ipam",
+    "local-executor",
+    "proxmox-executor",
+    "proxmox-executor",
+];
+
+pub(crate) struct Deployment {
+    pub(super) url: String,
+    pub(super) public_key: String,
+    environment: Vec<(&'static str, String)>,
+    services: Vec<(&'static str, Process)>,
+    _nats: Process,
+    logs: Vec<Log>,
+    stacks: AtomicU32,
+    folder: TempDir,
+}
+
+impl Deployment {
+    /// The services get these variables, besides what they need to find each other.
+    pub(crate) fn start(variables: &[(&'static str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = Command::new(setting("UNDERPIN_TEST_NATS_SERVER"));
+        command.args([
+            "--addr",
+            "127.0.0.1",
+            "--port",
+            "-1",
+            "--jetstream",
+            "--store_dir",
+        ]);
+        let mut nats = Process::spawn(command.arg(folder.path()), folder.path());
+        nats.wait_for_text("Server is ready");
+        let listening = Regex::new(r"client connections on (127\.0\.0\.1:\d+)").unwrap();
+        let url = format!(
+            "nats://{}",
+            &listening.captures(&nats.log().read().stderr).unwrap()[1]
+        );
+
+        let ask = |command: &mut Command| {
+            let output = Process::spawn(command, folder.path()).finish().exits(0);
+            output.stdout.trim().to_owned()
+        };
+        let key = ask(process::underpin().args(["key", "generate"]));
+        let public_key = ask(process::underpin()
+            .args(["key", "public"])
+            .env("UNDERPIN_KEY", &key));
+
+        let mut environment = vec![
+            ("UNDERPIN_NATS_URL", url.clone()),
+            ("UNDERPIN_KEY", key),
+            (
+                "UNDERPIN_STATE_DIR",
+                folder.path().join("view").display().to_string(),
+            ),
+        ];
+        environment.extend(
+            variables
+                .iter()
+                .map(|&(name, value)| (name, value.to_owned())),
+        );
+        let mut deployment = Self {
+            url,
+            public_key,
+            environment,
+            services: Vec::new(),
+            logs: vec![nats.log()],
+            _nats: nats,
+            stacks: AtomicU32::new(0),
+            folder,
+        };
+        deployment.start_missing();
+        deployment
+    }
+
+    /// `kill -9` for every replica of a service.
+    pub(crate) fn kill(&mut self, service: &str) {
+        assert!(SERVICES.contains(&service));
+        self.services.retain(|(name, _)| *name != service);
+    }
+
+    /// Starts the services that are not running, and waits until all are ready.
+    pub(crate) fn start_missing(&mut self) {
+        let running: Vec<_> = self.services.iter().map(|(name, _)| *name).collect();
+        for name in SERVICES.into_iter().filter(|name| !running.contains(name)) {
+            let mut command = process::underpin();
+            command.args(["serve", name]).envs(self.environment.clone());
+            let service = Process::spawn(command.current_dir(&self.folder), self.folder.path());
+            self.logs.push(service.log());
+            self.services.push((name, service));
+        }
+        for (name, service) in &mut self.services {
+            service.wait_for_text(&format!("{name} is ready"));
+        }
+    }
+
+    pub(super) fn new_stack_name(&self) -> String {
+        format!("stack-{}", self.stacks.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Drop for Deployment {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs: String = self.logs.iter().map(|log| log.read().to_string()).collect();
+            eprintln!("--- services\n{logs}");
+        }
+    }
+}

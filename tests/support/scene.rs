@@ -1,0 +1,246 @@
+//! A user's folder, home and environment, and the lab that they point at.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use underpin_lab::{Effect, Fault, FaultHandle, Lab, LoggedRequest, Matcher, World};
+
+use super::process::{self, Log, Output, Process};
+use super::{DEADLINE, Deployment, Inventory, RUNTIME, RealNetbox, http_client, send};
+
+pub(crate) struct Scene {
+    pub(crate) lab: Lab,
+    /// All that the binary inherits.
+    pub(crate) environment: BTreeMap<String, String>,
+    /// What existed before Underpin first ran, and so is foreign to it.
+    pub(crate) beginning: Inventory,
+    root: TempDir,
+    netbox: Option<Arc<RealNetbox>>,
+    logs: RefCell<Vec<Log>>,
+}
+
+impl Scene {
+    /// Copies a folder of Terraform files, and starts a lab with its `world.json`.
+    pub(crate) fn new(source: &Path) -> Self {
+        let world = World::from_json(&fs::read_to_string(source.join("world.json")).unwrap());
+        let lab = RUNTIME.block_on(Lab::start(world.unwrap())).unwrap();
+        let root = TempDir::new().unwrap();
+        for file in files_under(source) {
+            let copy = root
+                .path()
+                .join("files")
+                .join(file.strip_prefix(source).unwrap());
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs::write(copy, fs::read(file).unwrap()).unwrap();
+        }
+        let home = root.path().join("home");
+        fs::create_dir(&home).unwrap();
+        let mut scene = Self {
+            environment: lab.environment(),
+            lab,
+            beginning: Inventory::default(),
+            root,
+            netbox: None,
+            logs: RefCell::default(),
+        };
+        scene.beginning = scene.inventory();
+        scene.with("HOME", home.to_str().unwrap())
+    }
+
+    pub(crate) fn with(mut self, variable: &str, value: &str) -> Self {
+        self.environment
+            .insert(variable.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Makes the binary a thin client, with a stack of its own.
+    pub(crate) fn on(self, deployment: &Deployment) -> Self {
+        self.with("UNDERPIN_NATS_URL", &deployment.url)
+            .with("UNDERPIN_PUBLIC_KEY", &deployment.public_key)
+            .with("UNDERPIN_STACK", &deployment.new_stack_name())
+    }
+
+    /// Uses a real NetBox in place of the lab's, and puts it back to the start of its world.
+    pub(crate) fn against(mut self, netbox: &Arc<RealNetbox>) -> Self {
+        netbox.reset();
+        self.netbox = Some(Arc::clone(netbox));
+        self.beginning = self.inventory();
+        self.with("NETBOX_SERVER_URL", &netbox.url)
+            .with("NETBOX_API_TOKEN", &netbox.token)
+    }
+
+    /// A path in the folder of Terraform files.
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
+        self.root.path().join("files").join(relative)
+    }
+
+    pub(crate) fn write(&self, relative: &str, text: &str) {
+        fs::write(self.path(relative), text).unwrap();
+    }
+
+    pub(crate) fn edit(&self, relative: &str, edit: impl FnOnce(String) -> String) {
+        self.write(
+            relative,
+            &edit(fs::read_to_string(self.path(relative)).unwrap()),
+        );
+    }
+
+    /// Every file here: the Terraform files, the state, the home folder and all output so far.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        files_under(self.root.path())
+    }
+
+    /// Starts the binary. Arguments are split at white space.
+    pub(crate) fn start(&self, arguments: &str) -> Process {
+        let mut command = process::underpin();
+        command.args(arguments.split_whitespace());
+        command.envs(&self.environment).current_dir(self.path(""));
+        let process = Process::spawn(&mut command, self.root.path());
+        self.logs.borrow_mut().push(process.log());
+        process
+    }
+
+    pub(crate) fn start_apply(&self, flags: &str) -> Process {
+        self.start(&format!("apply -auto-approve {flags}"))
+    }
+
+    /// Starts an apply, and returns once the fault has struck it.
+    #[track_caller]
+    pub(crate) fn apply_until(&self, flags: &str, fault: &FaultHandle) -> Process {
+        let mut apply = self.start_apply(flags);
+        apply.wait_for("the fault struck", || fault.hits() > 0);
+        apply
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &str) -> Output {
+        self.start(arguments).finish()
+    }
+
+    #[track_caller]
+    pub(crate) fn apply(&self, flags: &str) -> Output {
+        self.start_apply(flags).finish()
+    }
+
+    /// Exits 0 for an empty plan and 2 for one with changes.
+    #[track_caller]
+    pub(crate) fn plan(&self, flags: &str) -> Output {
+        self.run(&format!("plan -detailed-exitcode {flags}"))
+    }
+
+    pub(crate) fn inject(&self, when: Matcher, effect: Effect) -> FaultHandle {
+        self.lab.inject(Fault { when, effect })
+    }
+
+    pub(crate) fn writes(&self) -> Vec<LoggedRequest> {
+        self.lab
+            .requests()
+            .into_iter()
+            .filter(|request| request.is_write)
+            .collect()
+    }
+
+    /// What exists, once no task is running.
+    pub(crate) fn inventory(&self) -> Inventory {
+        self.settle();
+        let mut systems = json!(self.lab.snapshot());
+        if let Some(netbox) = &self.netbox {
+            systems["netbox"] = netbox.snapshot();
+        }
+        let mut inventory = Inventory::default();
+        systems
+            .as_object()
+            .unwrap()
+            .values()
+            .for_each(|system| inventory.add(system));
+        inventory
+    }
+
+    /// What exists now and did not in the beginning.
+    pub(crate) fn created(&self) -> Inventory {
+        self.inventory().added_since(&self.beginning)
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_as_it_began(&self) {
+        self.inventory().assert_same_as(&self.beginning);
+        self.assert_nothing_foreign_touched();
+    }
+
+    /// Foreign objects are unchanged, and no write was even aimed at a foreign guest.
+    #[track_caller]
+    pub(crate) fn assert_nothing_foreign_touched(&self) {
+        self.inventory().assert_untouched(&self.beginning);
+        for write in self
+            .writes()
+            .iter()
+            .filter(|write| !write.path.ends_with("/clone"))
+        {
+            for (vmid, _) in self.beginning.all("guests") {
+                let is_aimed = format!("{}/", write.path).contains(&format!("/qemu/{vmid}/"));
+                assert!(!is_aimed, "a write was aimed at a foreign guest: {write:?}");
+            }
+        }
+    }
+
+    /// Does what an administrator might behind Underpin's back, and waits for its task.
+    pub(crate) fn by_hand(&self, method: &str, path: &str, parameters: &[(&str, &str)]) -> Value {
+        let lab = self.lab.environment();
+        let token = format!(
+            "PVEAPIToken={}={}",
+            lab["PM_API_TOKEN_ID"], lab["PM_API_TOKEN_SECRET"]
+        );
+        let request = http_client()
+            .request(
+                method.parse().unwrap(),
+                format!("{}{path}", lab["PM_API_URL"]),
+            )
+            .header("authorization", token);
+        let reply = send(if parameters.is_empty() {
+            request
+        } else {
+            request.form(parameters)
+        });
+        self.settle();
+        reply
+    }
+
+    fn settle(&self) {
+        let settled = async { tokio::time::timeout(DEADLINE, self.lab.settled()).await };
+        RUNTIME
+            .block_on(settled)
+            .expect("a task of the lab never ended");
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let commands = self.logs.get_mut().iter().map(|log| log.read().to_string());
+            let commands: String = commands.collect();
+            let writes = self.writes().into_iter().map(|write| {
+                format!(
+                    "  {} {} {} -> {:?}",
+                    write.method, write.path, write.body, write.status
+                )
+            });
+            let writes = writes.collect::<Vec<_>>().join("\n");
+            eprintln!("--- commands\n{commands}--- writes\n{writes}");
+        }
+    }
+}
+
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    if !path.is_dir() {
+        return vec![path.to_owned()];
+    }
+    let entries = fs::read_dir(path).unwrap();
+    entries
+        .flat_map(|entry| files_under(&entry.unwrap().path()))
+        .collect()
+}
