@@ -1,1 +1,25 @@
-//! Allocates addresses and prefixes from NetBox.
+//! Addresses and prefixes in NetBox, in the vocabulary of the provider `e-breuninger/netbox`.
+//!
+//! Only `catalog` names types and arguments; the rest works from its tables.
+
+mod api;
+mod catalog;
+mod change;
+mod compare;
+mod create;
+mod field;
+mod lookup;
+mod preflight;
+mod provider;
+mod record;
+mod resource;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use underpin_executor::Executor;
+
+pub fn executor() -> Arc<dyn Executor> {
+    Arc::new(provider::Ipam)
+}
