@@ -25,6 +25,9 @@ pub mod testing;
 mod wire;
 mod worker;
 
+#[cfg(test)]
+mod tests;
+
 pub use async_trait::async_trait;
 pub use cells::{Cell, Cells};
 pub use comparison::{Claim, Comparison, Difference, Ignored, Limit, Subject, Work};

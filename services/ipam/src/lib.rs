@@ -1,6 +1,6 @@
 //! Addresses and prefixes in NetBox, in the vocabulary of the provider `e-breuninger/netbox`.
 //!
-//! Only `catalog` names types and arguments; the rest works from its tables.
+//! `catalog` holds the tables of types and arguments that the other modules work from.
 
 mod api;
 mod catalog;

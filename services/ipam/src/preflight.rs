@@ -118,7 +118,8 @@ impl Preflight<'_> {
     fn claim(&self, resource: &Resource, fields: &Fields) -> Option<Claim> {
         let (model, value) = (resource.model, resource.exclusive(fields)?);
         let key = format!("{}{}:{value};", self.claims_of(model), fields.get("vrf"));
-        Some(Claim::new(key, format!("{} {value}", model.noun)))
+        let description = format!("{} {}", model.noun, fields.text(model.key));
+        Some(Claim::new(key, description))
     }
 
     fn claims_of(&self, model: &Model) -> String {
