@@ -16,7 +16,7 @@ mod telmate;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::join_all;
 use underpin_executor::{
@@ -25,7 +25,7 @@ use underpin_executor::{
 };
 use underpin_values::Value;
 
-use api::Client;
+use api::{Client, VmId};
 use telmate::Telmate;
 
 /// The executor named `proxmox`.
@@ -50,6 +50,7 @@ impl Executor for Proxmox {
         Ok(Arc::new(Cluster {
             client: Client::new(telmate::connection(settings)?)?,
             dialect: Telmate::named(settings.dialect()),
+            pinned_ids: Mutex::default(),
             namesakes: namesakes
                 .split(',')
                 .map(|name| name.trim().to_owned())
@@ -68,9 +69,20 @@ struct Cluster {
     dialect: Telmate,
     /// The names that the user allows more than one guest to have.
     namesakes: BTreeSet<String>,
+    pinned_ids: Mutex<BTreeSet<VmId>>,
 }
 
 impl Cluster {
+    /// Notes ids that files pin, so that no other VM is given one first. Returns all so far.
+    fn spare_ids(&self, ids: impl IntoIterator<Item = VmId>) -> BTreeSet<VmId> {
+        let mut pinned = self
+            .pinned_ids
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        pinned.extend(ids);
+        pinned.clone()
+    }
+
     /// Names a claim, a limit or a cell of this cluster.
     fn key(&self, name: &str) -> String {
         format!("proxmox/{}/{name}", self.client.target())

@@ -102,7 +102,7 @@ async fn examine(
     let mut work = survey.work(Operation::Create);
     let mut plan = CreationPlan {
         route: None,
-        spared_ids: survey.spare_ids([]),
+        spared_ids: survey.cluster.spare_ids([]),
     };
     let mut config = spec.blank_config();
     match (&spec.source, node) {

@@ -25,7 +25,7 @@ pub(crate) async fn compare(
     let bodies = subjects
         .iter()
         .filter_map(|subject| subject.config.as_ref());
-    survey.spare_ids(bodies.filter_map(|body| cluster.dialect.spec(body).pinned_id()));
+    cluster.spare_ids(bodies.filter_map(|body| cluster.dialect.spec(body).pinned_id()));
     if !session.skip_refresh {
         // A cluster that is down, or a wrong password, is one error instead of one for each VM.
         survey.resources().await?;

@@ -1,7 +1,7 @@
 //! What one plan knows about the cluster. Each thing is read once, and only if it is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use underpin_executor::{Operation, Problem, Session, Work};
@@ -82,14 +82,6 @@ impl Survey<'_> {
             .session
             .once("release 8", self.cluster.client.is_at_least([8, 0]))
             .await?)
-    }
-
-    /// Notes ids that the files pin, which no other VM of the plan may be given. Returns all so far.
-    pub(super) fn spare_ids(&self, ids: impl IntoIterator<Item = VmId>) -> BTreeSet<VmId> {
-        let spared = self.session.shared::<Mutex<BTreeSet<VmId>>>("pinned ids");
-        let mut spared = spared.lock().unwrap_or_else(PoisonError::into_inner);
-        spared.extend(ids);
-        spared.clone()
     }
 
     pub(super) fn work(&self, operation: Operation) -> Work {

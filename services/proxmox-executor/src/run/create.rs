@@ -100,6 +100,7 @@ async fn bring_into_being<'a>(
     spec: &Spec,
 ) -> Result<Owned<'a>, Failure> {
     let CreationPlan { route, spared_ids } = task.detail()?.unwrap_or_default();
+    let spared_ids = operator.cluster.spare_ids(spared_ids);
     let node = route
         .as_ref()
         .map(|route| route.landing_node.as_str())
