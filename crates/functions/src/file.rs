@@ -55,8 +55,8 @@ fn text(bytes: &[u8]) -> Outcome {
 
 fn fileexists(call: &Call) -> Outcome {
     with_expanded(call, Type::Bool, |path| {
-        match call.ask(Question::ReadFile(path))? {
-            Answer::File(content) => Ok(content.is_some().into()),
+        match call.ask(Question::FindFile(path))? {
+            Answer::Found(found) => Ok(found.into()),
             other => unanswered(&other, Type::Bool),
         }
     })

@@ -13,6 +13,8 @@ pub trait Host: Send + Sync {
 pub enum Question {
     /// Answered by [`Answer::File`].
     ReadFile(String),
+    /// Whether a file is there, whatever its size. Answered by [`Answer::Found`].
+    FindFile(String),
     /// Answered by [`Answer::Directory`].
     ListDirectory(String),
     /// The `TF_VAR_*` environment variables, answered by [`Answer::Variables`].
@@ -30,6 +32,7 @@ pub enum Question {
 pub enum Answer {
     /// `None` if there is no such file.
     File(Option<Arc<[u8]>>),
+    Found(bool),
     /// `None` if there is no such directory.
     Directory(Option<Vec<Entry>>),
     Variables(BTreeMap<String, String>),
@@ -42,6 +45,7 @@ impl std::fmt::Debug for Answer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Answer::File(_) => "File(..)",
+            Answer::Found(_) => "Found(..)",
             Answer::Directory(_) => "Directory(..)",
             Answer::Variables(_) => "Variables(..)",
             Answer::Text(_) => "Text(..)",

@@ -23,6 +23,9 @@ impl Host for Workstation {
             Question::ReadFile(path) if path.starts_with("locked") => {
                 return Err(format!("{path} is not readable"));
             }
+            Question::FindFile(path) => {
+                Answer::Found(path == "locked" || FILES.iter().any(|file| file.0 == path))
+            }
             Question::ReadFile(path) => Answer::File(
                 FILES
                     .iter()
@@ -232,6 +235,7 @@ fn the_host_answers_for_the_world_outside() {
         ("uuid()", "\"uuid at here\": string"),
         ("plantimestamp()", "\"plantimestamp at here\": string"),
         ("timestamp()", "(known after apply): string"),
+        ("fileexists(\"locked\")", "true: bool"),
         (
             "file(\"locked\")",
             "the function could not get its input: locked is not readable",

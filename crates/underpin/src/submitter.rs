@@ -31,6 +31,9 @@ fn answer(workspace: &Workspace, question: Option<Question>) -> Answer {
     let environment = workspace.environment.iter();
     let answer = match question {
         Some(Question::ReadFile(path)) => read_file(&workspace.root.join(path)).map(Answer::File),
+        Some(Question::FindFile(path)) => {
+            find_file(&workspace.root.join(path)).map(|()| Answer::Found(true))
+        }
         Some(Question::ListDirectory(path)) => list(&workspace.root.join(path)),
         Some(Question::Variables(_)) => variables(
             environment.filter(|(name, _)| name.starts_with(VARIABLE_PREFIX)),
@@ -55,11 +58,16 @@ fn answer(workspace: &Workspace, question: Option<Question>) -> Answer {
     })
 }
 
-pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    // Asked before opening, since opening a pipe would wait for its writer.
+fn find_file(path: &Path) -> io::Result<()> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
+    Ok(())
+}
+
+pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    // Asked before opening, since opening a pipe would wait for its writer.
+    find_file(path)?;
     let mut bytes = Vec::new();
     File::open(path)?
         .take(FILE_BYTES_MAX + 1)
@@ -162,6 +170,11 @@ mod tests {
             read("huge"),
             Answer::Error("it is larger than the limit of 16 MiB".into()),
         );
+
+        let find = |path: &str| ask(root, Question::FindFile(path.to_owned()));
+        check(find("huge"), Answer::Found(true));
+        check(find("gone"), Answer::Missing(true));
+        check(find("."), Answer::Error("it is not a regular file".into()));
     }
 
     #[test]

@@ -163,6 +163,11 @@ impl Bundle {
         let nothing = question::Nothing {};
         match question {
             Question::ReadFile(path) => Ok(Answer::File(self.file(&path).await?.map(Into::into))),
+            Question::FindFile(path) => match self.answer(question::Kind::FindFile(path)).await? {
+                answer::Kind::Found(_) => Ok(Answer::Found(true)),
+                answer::Kind::Missing(_) => Ok(Answer::Found(false)),
+                _ => Err(misfit()),
+            },
             Question::ListDirectory(path) => {
                 Ok(Answer::Directory(self.directory(&path).await?.map(entries)))
             }

@@ -46,6 +46,9 @@ impl Host for Files {
                     .get(path.trim_start_matches("./"))
                     .map(|text| text.as_bytes().into()),
             ),
+            Question::FindFile(path) => {
+                Answer::Found(self.0.contains_key(path.trim_start_matches("./")))
+            }
             Question::ListDirectory(directory) => {
                 let paths = self
                     .0
