@@ -130,15 +130,16 @@ impl Saga {
     /// The steps that stay though the run does not commit, and all that they rest on.
     fn kept_steps(&self) -> Vec<bool> {
         let mut kept = vec![false; self.progress.len()];
+        let follows_a_loss = self.steps_that_follow_a_loss();
         for step in (0..kept.len()).rev() {
             kept[step] |= self.progress[step].stands()
                 && match (self.course, self.operation(step)) {
                     (Course::Keep, Operation::Create | Operation::Update) => true,
                     // Removing it would leave neither the old object nor the new one.
-                    (_, Operation::Create) => self.predecessor_is_gone(step),
+                    (_, Operation::Create) => follows_a_loss[step] || self.old_one_is_gone(step),
                     _ => false,
                 };
-            if kept[step] {
+            if kept[step] && !self.plan.steps[step].only_delays {
                 for &earlier in &self.plan.steps[step].after {
                     kept[earlier as usize] = true;
                 }
@@ -147,15 +148,27 @@ impl Saga {
         kept
     }
 
-    fn predecessor_is_gone(&self, create: usize) -> bool {
-        let own = self.change_of(create);
-        let own = own.and_then(|change| self.step_for(change, Operation::Delete));
-        let awaited = self.plan.steps[create]
-            .after
-            .iter()
-            .map(|&step| step as usize);
-        awaited
-            .chain(own)
-            .any(|step| self.operation(step) == Operation::Delete && self.progress[step].stands())
+    fn old_one_is_gone(&self, create: usize) -> bool {
+        self.change_of(create)
+            .and_then(|change| self.step_for(change, Operation::Delete))
+            .is_some_and(|delete| self.progress[delete].stands())
+    }
+
+    /// For each step, whether an object has been deleted to make way for it.
+    fn steps_that_follow_a_loss(&self) -> Vec<bool> {
+        let mut follows = Vec::with_capacity(self.progress.len());
+        for step in &self.plan.steps {
+            let is_loss = |&earlier: &u32| {
+                let earlier = earlier as usize;
+                match self.operation(earlier) {
+                    Operation::Delete => self.progress[earlier].stands(),
+                    Operation::Barrier => follows[earlier],
+                    _ => false,
+                }
+            };
+            let after_a_loss = !step.only_delays && step.after.iter().any(is_loss);
+            follows.push(after_a_loss);
+        }
+        follows
     }
 }

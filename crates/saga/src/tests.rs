@@ -18,22 +18,26 @@ fn plan(lines: &[&str]) -> pb::RunPlan {
         let words: Vec<&str> = line.split(' ').collect();
         let operation = format!("OPERATION_{}", words[1].to_uppercase());
         let operation = Operation::from_str_name(&operation).unwrap();
-        let known = plan
-            .changes
-            .iter()
-            .position(|change| change.address() == words[0]);
-        let index = known.unwrap_or_else(|| {
-            plan.changes.push(pb::Change::default());
-            plan.changes.len() - 1
+        let change = (operation != Operation::Barrier).then(|| {
+            let known = plan
+                .changes
+                .iter()
+                .position(|change| change.address() == words[0]);
+            let index = known.unwrap_or_else(|| {
+                plan.changes.push(pb::Change::default());
+                plan.changes.len() - 1
+            });
+            describe(&mut plan.changes[index], words[0], operation);
+            index as u32
         });
-        describe(&mut plan.changes[index], words[0], operation);
         let phase = if words.contains(&"later") {
             Phase::CleanUp
         } else {
             Phase::Apply
         };
         plan.steps.push(pb::Step {
-            change: Some(index as u32),
+            change,
+            only_delays: words[0] == "delay",
             work: Some(pb::Work {
                 operation: operation.into(),
                 irreversible: "growing".into(),
@@ -373,6 +377,34 @@ fn a_replacement_whose_predecessor_is_gone_is_kept_with_all_it_needs() {
     let run = Run::of(&lines, &[("vm.Delete", Kind::Failed)]);
     assert_eq!(run.status(), RunStatus::RolledBack);
     assert_eq!(run.state(), ["vm=old"]);
+}
+
+#[test]
+fn work_that_a_kept_replacement_merely_waited_for_is_undone() {
+    let lines = [
+        "other Create",
+        "db Update",
+        "delay Barrier after other.Create db.Update",
+        "vm Delete after delay.Barrier",
+        "vm Create after vm.Delete",
+        "dns Create after vm.Create",
+    ];
+    let run = Run::of(&lines, &[("dns.Create", Kind::Failed)]);
+    assert_eq!(run.state(), ["db=old", "vm=Create"]);
+    assert_eq!(addresses(&run.report().undone), ["dns", "db", "other"]);
+}
+
+#[test]
+fn the_successor_of_several_deleted_objects_is_kept() {
+    let lines = [
+        "a Delete",
+        "b Delete",
+        "gate Barrier after a.Delete b.Delete",
+        "new Create after gate.Barrier",
+        "dns Create after new.Create",
+    ];
+    let run = Run::of(&lines, &[("dns.Create", Kind::Failed)]);
+    assert_eq!(run.state(), ["new=Create"]);
 }
 
 #[test]

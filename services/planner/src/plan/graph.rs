@@ -136,7 +136,7 @@ impl<'a> Builder<'a> {
             for index in tier {
                 self.make(index, earlier_tiers);
             }
-            earlier_tiers = self.join(
+            earlier_tiers = self.delay(
                 earlier_tiers
                     .into_iter()
                     .chain(first..self.next_step())
@@ -323,6 +323,16 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Like a join, but a step that is kept after a failure does not keep these with it.
+    fn delay(&mut self, steps: Vec<u32>) -> Option<u32> {
+        if steps.is_empty() {
+            return None;
+        }
+        let barrier = self.push(None, pb::Work::default(), steps);
+        self.steps[barrier as usize].only_delays = true;
+        Some(barrier)
+    }
+
     fn push(&mut self, subject: Option<usize>, work: pb::Work, mut after: Vec<u32>) -> u32 {
         after.sort_unstable();
         after.dedup();
@@ -332,6 +342,7 @@ impl<'a> Builder<'a> {
             work: Some(work),
             phase: self.phase.into(),
             after,
+            only_delays: false,
         });
         step
     }

@@ -93,7 +93,10 @@ fn order(text: &str) -> String {
         } else {
             format!(" after {:?}", step.after)
         };
-        lines.push(format!("{index} {:?}{address}{after}", step.operation()));
+        lines.push(match step.only_delays {
+            true => format!("{index} Delay{after}"),
+            false => format!("{index} {:?}{address}{after}", step.operation()),
+        });
     }
     lines.join("\n")
 }
@@ -179,12 +182,13 @@ fn what_parking_cannot_free_is_deleted_first_but_after_all_that_can_be_undone() 
         keep link needed=ip
         delete distant needed=link"), @"
     0 Create unrelated
-    1 Delete vm after [0]
-    2 Delete ip after [0, 1]
-    3 Create ip after [2]
-    4 Create vm after [1, 3]
+    1 Delay after [0]
+    2 Delete vm after [1]
+    3 Delete ip after [1, 2]
+    4 Create ip after [3]
+    5 Create vm after [2, 4]
     commit
-    5 Delete distant
+    6 Delete distant
     ");
 }
 
@@ -226,9 +230,10 @@ fn objects_that_swap_names_make_no_cycle() {
 fn growth_that_cannot_wait_for_the_commit_waits_for_everything_else() {
     assert_snapshot!(order("update vm grows=early \n create app needs=vm \n create unrelated"), @"
     0 Create unrelated
-    1 Update vm
-    2 Finish vm after [0, 1]
-    3 Create app after [2]
+    1 Delay after [0]
+    2 Update vm
+    3 Finish vm after [1, 2]
+    4 Create app after [3]
     ");
 }
 
