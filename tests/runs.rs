@@ -59,6 +59,20 @@ fn a_paused_run_blocks_applies_until_it_is_resumed() {
 }
 
 #[test]
+fn a_shell_that_is_set_up_for_another_cluster_leaves_the_run_alone() {
+    let (scene, other) = (paused(), fleet());
+    let own = scene.environment["PM_API_URL"].clone();
+    let scene = scene.with("PM_API_URL", &other.environment["PM_API_URL"]);
+    for order in ["run resume", "run rollback", "run keep"] {
+        (scene.run(order).exits(1))
+            .says("the plan was made for")
+            .says("left as it was");
+    }
+    assert_eq!(other.writes(), []);
+    scene.with("PM_API_URL", &own).run("run resume").exits(0);
+}
+
+#[test]
 fn a_paused_run_is_rolled_back() {
     let scene = paused();
     scene.run("run rollback").exits(0);

@@ -161,10 +161,15 @@ impl Runs {
                 }
             }
             let mut driver = self.driver_for(&run).await?;
+            let environment = self
+                .fresh_environment(driver.plan(), request.submitter.as_ref())
+                .await;
+            if let Some(problem) = self.objection(driver.plan(), &environment).await {
+                let detail = format!("Run {} is left as it was.", request.run);
+                return Ok(refused(problem.with_detail(detail)));
+            }
             driver.take(record::Taken {
-                environment: self
-                    .fresh_environment(driver.plan(), request.submitter.as_ref())
-                    .await,
+                environment,
                 order: request.id.clone(),
                 planner: None,
             });

@@ -92,6 +92,39 @@ impl Runs {
             _ => BTreeMap::new(),
         }
     }
+
+    /// What an executor has against fresh variables, such as that they lead to another endpoint.
+    /// Once journalled they would fail every step, and then every undo.
+    pub(super) async fn objection(
+        &self,
+        plan: &pb::RunPlan,
+        fresh: &BTreeMap<String, String>,
+    ) -> Option<pb::Diagnostic> {
+        for journalled in &plan.providers {
+            let mut provider = journalled.clone();
+            for (name, value) in &mut provider.environment {
+                if let Some(fresh) = fresh.get(name) {
+                    value.clone_from(fresh);
+                }
+            }
+            if provider == *journalled {
+                continue;
+            }
+            let nothing = pb::CompareRequest {
+                provider: Some(provider),
+                ..pb::CompareRequest::default()
+            };
+            let reply = self.planner.ask_executor(&journalled.executor, &nothing);
+            let problem = match reply.await {
+                Ok(reply) => reply.diagnostics.into_iter().find(pb::Diagnostic::is_error),
+                Err(silence) => Some(silence),
+            };
+            if problem.is_some() {
+                return problem;
+            }
+        }
+        None
+    }
 }
 
 /// Logs and the state folder come and go beside the files, and change nothing.
