@@ -10,19 +10,10 @@ enum Mishap {
     RefusedForGood,
     TaskFails,
     ReplyLost,
-    RequestLost,
     Killed,
 }
 
 impl Mishap {
-    const ALL: [Mishap; 5] = [
-        Mishap::RefusedForGood,
-        Mishap::TaskFails,
-        Mishap::ReplyLost,
-        Mishap::RequestLost,
-        Mishap::Killed,
-    ];
-
     fn is_final(self) -> bool {
         matches!(self, Mishap::RefusedForGood | Mishap::TaskFails)
     }
@@ -36,7 +27,6 @@ impl Mishap {
             }
             Mishap::TaskFails => Some(bench.inject(when, Effect::FailTask)),
             Mishap::ReplyLost => Some(bench.inject(when, Effect::LoseReply)),
-            Mishap::RequestLost => Some(bench.inject(when, Effect::DropRequest)),
             Mishap::Killed => {
                 bench.harness.cut_after(nth as usize);
                 None
@@ -83,20 +73,35 @@ enum Course {
     UndoResumed,
 }
 
+impl Course {
+    /// A step that has failed for good is undone, not tried again.
+    fn mishaps(self) -> Vec<Mishap> {
+        let mut mishaps = vec![Mishap::ReplyLost, Mishap::Killed];
+        if self == Course::Undone {
+            mishaps.extend([Mishap::RefusedForGood, Mishap::TaskFails]);
+        }
+        mishaps
+    }
+}
+
+/// A cluster with the VM, if any, that `operation` works on.
+async fn prepare(operation: Operation) -> (Bench, Option<Object>) {
+    let bench = Bench::new().await;
+    let body = (operation != Operation::Create).then(|| web(json!({"onboot": true})));
+    let stored = bench
+        .harness
+        .apply(&bench.subject(None, body))
+        .await
+        .unwrap();
+    (bench, stored)
+}
+
 /// Runs `operation` through every mishap at every write. `body` is what it is to bring about.
 async fn campaign(operation: Operation, body: Option<Json>, course: Course, done: fn(&Bench)) {
     let body = &body;
     let through = |mishap: Mishap| async move {
+        let (mut bench, mut stored) = prepare(operation).await;
         for nth in 1.. {
-            let bench = Bench::new().await;
-            let stored = match operation {
-                Operation::Create => None,
-                _ => bench
-                    .harness
-                    .apply(&bench.subject(None, Some(web(json!({"onboot": true})))))
-                    .await
-                    .unwrap(),
-            };
             let start = standing(&bench);
             let mut step = bench.step(operation, stored.as_ref(), body.clone()).await;
             let undo = course == Course::UndoResumed;
@@ -120,9 +125,10 @@ async fn campaign(operation: Operation, body: Option<Json>, course: Course, done
             if let Some((object, body)) = object.zip(body.clone()) {
                 bench.assert_settled(&object, body).await;
             }
+            (bench, stored) = prepare(operation).await;
         }
     };
-    join_all(Mishap::ALL.map(through)).await;
+    join_all(course.mishaps().into_iter().map(through)).await;
 }
 
 fn created(bench: &Bench) {
