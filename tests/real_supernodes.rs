@@ -173,21 +173,28 @@ mod deployed {
         kill_at_each_write(&Campaign::new(&|| supernodes().on(&deployment), CREATE));
     }
 
-    /// Kills the service at each of these writes of one apply, which must still succeed.
-    fn kill_service(service: &str, paths: &[&str]) {
+    /// Kills the service at the first write to `path`. The apply must still succeed.
+    fn kill_service_at(service: &str, path: &str) {
         let mut deployment = Deployment::start(&[("UNDERPIN_LEASE_SECONDS", "4")]);
-        for path in paths {
-            let scene = supernodes().on(&deployment);
-            let write = scene.inject(writes_to(path).nth(1), Effect::Hold);
-            let apply = scene.apply_until("", &write);
-            deployment.kill(service);
-            write.release();
-            deployment.start_missing();
-            apply.finish().exits(0);
-            assert_two_supernodes(&scene);
-            scene.plan("").exits(0);
-            assert_requests_conform(&scene);
-        }
+        let scene = supernodes().on(&deployment);
+        let write = scene.inject(writes_to(path).nth(1), Effect::Hold);
+        let apply = scene.apply_until("", &write);
+        deployment.kill(service);
+        write.release();
+        deployment.start_missing();
+        apply.finish().exits(0);
+        assert_two_supernodes(&scene);
+        scene.plan("").exits(0);
+        assert_requests_conform(&scene);
+    }
+
+    /// Side by side, since each mostly waits for the death to be noticed.
+    fn kill_service(service: &str, paths: &[&str]) {
+        std::thread::scope(|scope| {
+            for path in paths {
+                scope.spawn(move || kill_service_at(service, path));
+            }
+        });
     }
 
     #[test]

@@ -5,7 +5,7 @@ use underpin_lab::{Effect, FaultHandle, Matcher, System};
 
 use crate::campaigns::{CREATE, REFUSE, fleet};
 use crate::support::campaign::Campaign;
-use crate::support::{Process, Scene, writes_to};
+use crate::support::{Deployment, Process, Scene, writes_to};
 
 fn assert_complete(scene: &Scene) {
     Campaign::new(&fleet, CREATE).assert_reached(scene);
@@ -41,6 +41,19 @@ fn a_failure_tells_its_cause_and_what_was_undone() {
             .says("netbox_available_ip_address.web[1]");
     }
     scene.assert_as_it_began();
+}
+
+#[test]
+fn a_batch_that_meets_a_passing_error_is_sent_again_as_one_request() {
+    let scene = fleet();
+    let allocations = writes_to("/available-ips/$");
+    scene.inject(allocations.times(2), Effect::Refuse { status: 503 });
+    scene.apply("").exits(0);
+    let mut requests = scene.writes();
+    requests.retain(|write| write.path.ends_with("/available-ips/"));
+    let statuses: Vec<_> = requests.iter().filter_map(|write| write.status).collect();
+    assert_eq!(statuses, [503, 503, 201]);
+    assert_complete(&scene);
 }
 
 #[test]
@@ -205,7 +218,7 @@ fn a_plan_that_is_not_approved_changes_nothing() {
 #[test]
 #[ignore = "needs nats-server"]
 fn real_deployment_refuses_a_stale_plan_and_a_second_run() {
-    let deployment = crate::support::Deployment::start(&[]);
+    let deployment = Deployment::start(&[]);
     let scene = fleet().on(&deployment);
     let mut stale = scene.start("apply -var size=3");
     stale.wait_for_text("yes");

@@ -100,11 +100,14 @@ impl<'a> Campaign<'a> {
             match apply.code {
                 Some(0) => trial.assert_reached(),
                 Some(1) => trial.assert_undone(),
-                _ if apply.exits(3).contains("needs attention") => {
+                Some(3) if apply.contains("needs attention") => {
                     trial.scene.run("run resume").exits(0);
                     trial.assert_undone();
                 }
-                _ => trial.apply_to_the_end(),
+                _ => {
+                    apply.exits(3).says("Still owed");
+                    trial.apply_to_the_end();
+                }
             }
         });
     }

@@ -1,6 +1,6 @@
 //! Gives one saga its I/O: gather events, let it decide, journal, and only then act and answer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ enum Message {
     Report(pb::Report, oneshot::Sender<pb::ReportReply>),
     Order(pb::SteerRequest, oneshot::Sender<pb::Verdict>),
     Evaluated(Round),
-    Rested(u32),
+    Rested(Vec<u32>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -182,7 +182,11 @@ impl Driver {
                     .into_iter()
                     .for_each(|event| self.saga.handle(event));
             }
-            Message::Rested(step) => self.saga.handle(Event::Rested { step }),
+            Message::Rested(steps) => {
+                for step in steps {
+                    self.saga.handle(Event::Rested { step });
+                }
+            }
         }
     }
 
@@ -240,37 +244,39 @@ impl Driver {
             self.revision += append.records.len() as u64;
         }
         self.replies.drain(..).for_each(|reply| reply());
-        decision
-            .commands
-            .into_iter()
-            .for_each(|command| self.carry_out(command));
+        self.carry_out(decision.commands);
         Ok(())
     }
 
-    fn carry_out(&mut self, command: Command) {
-        match command {
-            Command::Dispatch(mut job) => {
-                job.planner = Some(self.callback.clone());
-                job.lease_millis = self.planner.options.lease.as_millis() as u64;
-                let job = Arc::new(*job);
-                self.leases.offer(Arc::clone(&job));
-                self.enqueue(job);
-            }
-            Command::Rest { step, setbacks } => {
-                let outbox = self.outbox.clone();
-                self.errands.spawn(async move {
-                    tokio::time::sleep(FIRST_REST * 3u32.pow(setbacks.saturating_sub(1))).await;
-                    _ = outbox.send(Message::Rested(step));
-                });
-            }
-            Command::Supply {
-                address,
-                attributes,
-            } => {
-                if let Some(evaluator) = &mut self.evaluator {
-                    evaluator.supply(address, attributes);
+    fn carry_out(&mut self, commands: Vec<Command>) {
+        let mut resting = BTreeMap::<u32, Vec<u32>>::new();
+        for command in commands {
+            match command {
+                Command::Dispatch(mut job) => {
+                    job.planner = Some(self.callback.clone());
+                    job.lease_millis = self.planner.options.lease.as_millis() as u64;
+                    let job = Arc::new(*job);
+                    self.leases.offer(Arc::clone(&job));
+                    self.enqueue(job);
+                }
+                Command::Rest { step, setbacks } => resting.entry(setbacks).or_default().push(step),
+                Command::Supply {
+                    address,
+                    attributes,
+                } => {
+                    if let Some(evaluator) = &mut self.evaluator {
+                        evaluator.supply(address, attributes);
+                    }
                 }
             }
+        }
+        // Steps that were set back together wake together, so that a batch stays one request.
+        for (setbacks, steps) in resting {
+            let outbox = self.outbox.clone();
+            self.errands.spawn(async move {
+                tokio::time::sleep(FIRST_REST * 3u32.pow(setbacks.saturating_sub(1))).await;
+                _ = outbox.send(Message::Rested(steps));
+            });
         }
     }
 
