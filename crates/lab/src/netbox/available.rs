@@ -1,4 +1,4 @@
-//! `available-ips` and `available-prefixes`: previewing and allocating inside a prefix.
+//! `available-ips` and `available-prefixes`: previewing and allocating inside a prefix or range.
 
 use std::net::IpAddr;
 
@@ -12,14 +12,14 @@ use super::ipam::{self, family, net};
 use super::models::{IP_ADDRESS, PREFIX};
 use super::reply::{FieldErrors, Outcome, Refusal, Reply, python_type};
 use super::schema::Model;
-use super::store::{Cell, Link, Record, Store};
-use super::{page, space};
+use super::store::{Link, Record, Store};
+use super::{page, ranges, space};
 
 /// Upstream answers an empty list only after walking the whole prefix. Beyond this it never does.
 const WALKABLE_HOST_BITS: u8 = 32;
 
-pub(super) fn addresses(store: &mut Store, call: &Call, id: i64) -> Outcome {
-    let parent = parent(store, call, id, &IP_ADDRESS)?;
+pub(super) fn addresses(store: &mut Store, call: &Call, link: Link) -> Outcome {
+    let parent = parent(store, call, link, &IP_ADDRESS)?;
     let mask = net(&parent).prefix_len();
     let free = free_hosts(store, &parent);
     if call.is_read() {
@@ -35,7 +35,10 @@ pub(super) fn addresses(store: &mut Store, call: &Call, id: i64) -> Outcome {
             .iter()
             .map(|item| address_mask(item, net(&parent))),
     )?;
-    if masks.is_empty() && net(&parent).max_prefix_len() - mask > WALKABLE_HOST_BITS {
+    if masks.is_empty()
+        && *parent.model == PREFIX
+        && net(&parent).max_prefix_len() - mask > WALKABLE_HOST_BITS
+    {
         return Err(Refusal::detail(
             504,
             "A real NetBox would never finish this request, and would block all allocation meanwhile.",
@@ -57,7 +60,7 @@ pub(super) fn addresses(store: &mut Store, call: &Call, id: i64) -> Outcome {
 }
 
 pub(super) fn prefixes(store: &mut Store, call: &Call, id: i64) -> Outcome {
-    let parent = parent(store, call, id, &PREFIX)?;
+    let parent = parent(store, call, Link { model: &PREFIX, id }, &PREFIX)?;
     let taken: Vec<_> = ipam::children(store, &parent).map(net).collect();
     let mut free = space::free_blocks(net(&parent), &taken);
     if call.is_read() {
@@ -88,29 +91,38 @@ pub(super) fn prefixes(store: &mut Store, call: &Call, id: i64) -> Outcome {
     allocate(store, call, &parent, &body, (&PREFIX, "prefix"), chosen)
 }
 
-/// A prefix that the token may not view is reported as missing.
-fn parent(store: &Store, call: &Call, id: i64, child: &Model) -> Result<Record, Refusal> {
+/// A parent that the token may not view is reported as missing.
+fn parent(store: &Store, call: &Call, link: Link, child: &Model) -> Result<Record, Refusal> {
     call.token.authorize(call.method, child)?;
     if !call.is_read() && call.method != "POST" {
         return Err(Refusal::method_not_allowed(call.method));
     }
-    let parent = store.get(Link { model: &PREFIX, id });
-    let visible = parent.filter(|_| call.token.may(Action::View, &PREFIX));
-    visible.cloned().ok_or_else(|| Refusal::not_found(&PREFIX))
+    let visible = store
+        .get(link)
+        .filter(|_| call.token.may(Action::View, link.model));
+    visible
+        .cloned()
+        .ok_or_else(|| Refusal::not_found(link.model))
 }
 
 fn free_hosts(store: &Store, parent: &Record) -> impl Iterator<Item = IpAddr> + use<> {
-    let prefix = net(parent);
-    let spans_vrfs = *parent.get("vrf") == Cell::Null && parent.get("status").is_text("container");
-    let taken = store
+    let span = if *parent.model == PREFIX {
+        space::usable(net(parent), parent.get("is_pool").is_true())
+    } else {
+        ranges::span(parent)
+    };
+    let spans_vrfs = parent.lacks("vrf") && parent.get("status").is_text("container");
+    let addresses = store
         .all(&IP_ADDRESS)
         .filter(|address| spans_vrfs || ipam::same_vrf(parent, address))
-        .map(|address| net(address).addr())
-        .filter(|host| prefix.contains(host));
+        .filter(|address| family(net(address)) == family(net(parent)))
+        .map(|address| space::number(net(address).addr()))
+        .map(|host| host..=host);
+    let populated = ranges::populated(store, parent).map(ranges::span);
     space::free_hosts(
-        prefix,
-        *parent.get("is_pool") == Cell::Boolean(true),
-        taken.collect(),
+        &span,
+        addresses.chain(populated).collect(),
+        family(net(parent)) == 4,
     )
 }
 
@@ -145,7 +157,13 @@ fn allocate(
         let mut item = item.clone();
         item[key] = json!(value);
         item["vrf"] = parent.get("vrf").to_json();
-        input::save(store, call.token, Record::new(model), &item, Extent::Whole)
+        input::save(
+            store,
+            call.token,
+            Record::new(model),
+            &item,
+            Extent::Allocated,
+        )
     });
     let show = |store: &Store, record: &Record| call.renderer(store).object(record, &|_| true);
     if !body.is_array()

@@ -1,10 +1,12 @@
 //! Query filters. As upstream, an unknown filter or an empty value selects everything.
 
 use std::cmp::Ordering;
+use std::slice::from_ref;
 
 use regex::RegexBuilder;
 
 use super::call::Call;
+use super::custom;
 use super::models::TAG;
 use super::reply::{FieldErrors, Refusal};
 use super::schema::{Field, Kind, Model};
@@ -68,7 +70,64 @@ pub(super) fn split_lookup(parameter: &str) -> (&str, &str) {
     parameter.split_once("__").unwrap_or((parameter, ""))
 }
 
-fn negated_if<'a>(negated: bool, holds: impl Fn(&Record) -> bool + 'a) -> Predicate<'a> {
+/// Filters by the `target` at the end of a chain of references, under the name `stem`.
+pub(super) fn through<'a>(
+    store: &'a Store,
+    (parameter, values): (&str, &[&str]),
+    (stem, target): (&str, &'static Model),
+    path: &'static [&'static str],
+) -> Result<Option<Predicate<'a>>, Refusal> {
+    Filter {
+        store,
+        parameter,
+        values,
+    }
+    .related(path, stem, target)
+}
+
+/// Compares a text of each record by `lookup`.
+pub(super) fn textual<'a>(
+    lookup: &str,
+    values: &[&str],
+    text: impl Fn(&Record) -> String + 'a,
+) -> Result<Option<Predicate<'a>>, Refusal> {
+    let compare: fn(&str, &str) -> bool = match lookup {
+        "" | "n" => |own, wanted| own == wanted,
+        "ie" | "nie" => |own, wanted| own.to_lowercase() == wanted.to_lowercase(),
+        "ic" | "nic" => |own, wanted| own.to_lowercase().contains(&wanted.to_lowercase()),
+        "isw" | "nisw" => |own, wanted| own.to_lowercase().starts_with(&wanted.to_lowercase()),
+        "iew" | "niew" => |own, wanted| own.to_lowercase().ends_with(&wanted.to_lowercase()),
+        "empty" => {
+            return Ok(flag(values)
+                .map(|wanted| negated_if(!wanted, move |record| text(record).is_empty())));
+        }
+        "regex" | "iregex" => {
+            let pattern = RegexBuilder::new(&values.join("|"))
+                .case_insensitive(lookup == "iregex")
+                .build()
+                .map_err(|_| Refusal::crash("DataError", "invalid regular expression"))?;
+            return Ok(Some(Box::new(move |record| {
+                pattern.is_match(&text(record))
+            })));
+        }
+        _ => return Ok(None),
+    };
+    let values: Vec<_> = values.iter().map(ToString::to_string).collect();
+    Ok(Some(negated_if(lookup.starts_with('n'), move |record| {
+        let own = text(record);
+        values.iter().any(|wanted| compare(&own, wanted))
+    })))
+}
+
+pub(super) fn flag(values: &[&str]) -> Option<bool> {
+    match values.last()?.to_lowercase().as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn negated_if<'a>(negated: bool, holds: impl Fn(&Record) -> bool + 'a) -> Predicate<'a> {
     Box::new(move |record| holds(record) != negated)
 }
 
@@ -82,6 +141,9 @@ impl<'a> Filter<'a, '_> {
     fn build(&self, model: &'static Model) -> Result<Option<Predicate<'a>>, Refusal> {
         if let Some(predicate) = (model.filter)(self.store, self.parameter, self.values)? {
             return Ok(Some(predicate));
+        }
+        if self.parameter.starts_with("cf_") {
+            return custom::filter(self.store, model, self.parameter, self.values);
         }
         if self.parameter == "q" {
             let wanted = self.last().to_lowercase();
@@ -107,9 +169,11 @@ impl<'a> Filter<'a, '_> {
     fn on_field(&self, field: &'static Field) -> Result<Option<Predicate<'a>>, Refusal> {
         let (name, lookup) = split_lookup(self.parameter);
         match field.kind {
-            Kind::Reference { target, .. } => self.related(field, field.name, target),
-            Kind::Tags => self.related(field, "tag", &TAG),
-            Kind::Generic { targets, .. } => self.generic(field, targets),
+            Kind::Reference { target, .. } => {
+                self.related(from_ref(&field.name), field.name, target)
+            }
+            Kind::Tags => self.related(&["tags"], "tag", &TAG),
+            Kind::Generic(targets) => self.generic(field, targets),
             _ if name != field.name => Ok(None),
             Kind::Text { .. } => self.text(field),
             Kind::Choice { choices, .. } => {
@@ -122,7 +186,7 @@ impl<'a> Filter<'a, '_> {
             Kind::Integer { .. } => numeric(self.parameter, self.values, |record| {
                 record.get(field.name).to_json().as_i64()
             }),
-            Kind::Boolean { .. } if lookup.is_empty() => Ok(self.flag().map(|wanted| {
+            Kind::Boolean { .. } if lookup.is_empty() => Ok(flag(self.values).map(|wanted| {
                 negated_if(!wanted, |record| {
                     *record.get(field.name) == Cell::Boolean(true)
                 })
@@ -132,41 +196,19 @@ impl<'a> Filter<'a, '_> {
     }
 
     fn text(&self, field: &'static Field) -> Result<Option<Predicate<'a>>, Refusal> {
-        let (_, lookup) = split_lookup(self.parameter);
-        let text = |record: &Record| record.get(field.name).to_string();
-        let compare: fn(&str, &str) -> bool = match lookup {
-            "" | "n" => |own, wanted| own == wanted,
-            "ie" | "nie" => |own, wanted| own.to_lowercase() == wanted.to_lowercase(),
-            "ic" | "nic" => |own, wanted| own.to_lowercase().contains(&wanted.to_lowercase()),
-            "isw" | "nisw" => |own, wanted| own.to_lowercase().starts_with(&wanted.to_lowercase()),
-            "iew" | "niew" => |own, wanted| own.to_lowercase().ends_with(&wanted.to_lowercase()),
-            "empty" => {
-                return Ok(self
-                    .flag()
-                    .map(|wanted| negated_if(!wanted, move |record| text(record).is_empty())));
-            }
-            "regex" | "iregex" => {
-                let pattern = RegexBuilder::new(&self.values.join("|"))
-                    .case_insensitive(lookup == "iregex")
-                    .build()
-                    .map_err(|_| Refusal::crash("DataError", "invalid regular expression"))?;
-                return Ok(Some(Box::new(move |record| {
-                    pattern.is_match(&text(record))
-                })));
-            }
-            _ => return Ok(None),
+        let lookup = match split_lookup(self.parameter).1 {
+            "" if field.ignores_case => "ie",
+            lookup => lookup,
         };
-        let values: Vec<_> = self.values.iter().map(ToString::to_string).collect();
-        Ok(Some(negated_if(lookup.starts_with('n'), move |record| {
-            let own = text(record);
-            values.iter().any(|wanted| compare(&own, wanted))
-        })))
+        textual(lookup, self.values, |record| {
+            record.get(field.name).to_string()
+        })
     }
 
     /// `<stem>_id=<id>` and `<stem>=<natural key>`. The object must exist, unless it is `null`.
     fn related(
         &self,
-        field: &'static Field,
+        path: &'static [&'static str],
         stem: &str,
         target: &'static Model,
     ) -> Result<Option<Predicate<'a>>, Refusal> {
@@ -176,22 +218,24 @@ impl<'a> Filter<'a, '_> {
             (Some(""), Some(key), "" | "n") => key,
             _ => return Ok(None),
         };
-        let resolve = |value: &&str| {
-            if *value == "null" {
-                return Ok(None);
+        let mut wanted: Vec<Option<Link>> = Vec::new();
+        for &value in self.values {
+            let known = wanted.len();
+            let named = self
+                .store
+                .all(target)
+                .filter(|record| record.column(key).to_string() == value);
+            wanted.extend(named.map(|record| Some(record.link())));
+            wanted.extend((value == "null").then_some(None));
+            if wanted.len() == known {
+                return Err(self.not_a_choice(value));
             }
-            let mut records = self.store.all(target);
-            let found = records.find(|record| record.column(key).to_string() == *value);
-            found
-                .map(|record| Some(record.link()))
-                .ok_or_else(|| self.not_a_choice(value))
-        };
-        let wanted: Vec<Option<Link>> =
-            self.values.iter().map(resolve).collect::<Result<_, _>>()?;
+        }
         // Tags are the one filter whose repeats must all hold.
-        let needs_all = matches!(field.kind, Kind::Tags) && lookup.is_empty();
+        let needs_all = *target == TAG && lookup.is_empty();
+        let store = self.store;
         Ok(Some(negated_if(lookup == "n", move |record| {
-            let links = record.get(field.name).links();
+            let links = store.reach(record, path).links();
             let has = |wanted: &Option<Link>| {
                 wanted.map_or(links.is_empty(), |link| links.contains(&link))
             };
@@ -226,7 +270,7 @@ impl<'a> Filter<'a, '_> {
         targets
             .iter()
             .find_map(|target| {
-                self.related(field, &target.class.to_lowercase(), target)
+                self.related(from_ref(&field.name), &target.class.to_lowercase(), target)
                     .transpose()
             })
             .transpose()
@@ -234,14 +278,6 @@ impl<'a> Filter<'a, '_> {
 
     fn last(&self) -> &str {
         self.values.last().copied().unwrap_or_default()
-    }
-
-    fn flag(&self) -> Option<bool> {
-        match self.last().to_lowercase().as_str() {
-            "true" | "1" => Some(true),
-            "false" | "0" => Some(false),
-            _ => None,
-        }
     }
 
     fn not_a_choice(&self, value: &str) -> Refusal {

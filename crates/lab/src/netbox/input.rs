@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 use super::auth::{Action, Token};
 use super::models::TAG;
 use super::reply::{FieldErrors, plain, python_type};
-use super::schema::{Choices, Field, Format, Kind, Model};
+use super::schema::{Change, Choices, Field, Format, Kind, Model};
 use super::store::{Cell, Link, Record, Store};
+use super::{custom, interfaces};
 
 const NULL: &str = "This field may not be null.";
 const BLANK: &str = "This field may not be blank.";
@@ -18,6 +19,8 @@ const BLANK: &str = "This field may not be blank.";
 pub(super) enum Extent {
     /// POST and PUT. Required fields must be given; most others keep their values.
     Whole,
+    /// Like `Whole`, for an item of an allocation, which is validated before any is saved.
+    Allocated,
     /// PATCH.
     Partial,
 }
@@ -42,10 +45,25 @@ pub(super) fn save(
             Err(found) => errors.0.extend(found.0),
         }
     }
+    if record.model.field("custom_fields").is_some()
+        && let Err(found) = custom::check_names(store, record.model, body)
+    {
+        errors.0.extend(found.0);
+    }
     errors.into_result()?;
+    (record.model.prepare)(store, &mut record, body)?;
+    custom::write(store, &mut record, body, extent)?;
     check_unique(store, &record)?;
     (record.model.check)(store, &record)?;
-    Ok(store.save(record))
+    let before = store.get(record.link()).cloned();
+    let after = store.save(record);
+    let change = Change {
+        before: before.as_ref(),
+        after: &after,
+        body,
+    };
+    (after.model.saved)(store, &change);
+    Ok(store.get(after.link()).cloned().unwrap_or(after))
 }
 
 pub(super) fn as_object(body: &Value) -> Result<&Map<String, Value>, FieldErrors> {
@@ -67,6 +85,13 @@ pub(super) fn integer(value: &Value) -> Result<i64, String> {
         .map_err(|_| "A valid integer is required.".to_owned())
 }
 
+pub(super) fn list(value: &Value) -> Result<&[Value], String> {
+    value.as_array().map(Vec::as_slice).ok_or_else(|| {
+        let found = python_type(value);
+        format!("Expected a list of items but got type \"{found}\".")
+    })
+}
+
 /// An address without a mask stands for that one host.
 pub(super) fn parse_net(text: &str) -> Option<IpNet> {
     text.parse()
@@ -77,13 +102,10 @@ pub(super) fn parse_net(text: &str) -> Option<IpNet> {
 fn check_unique(store: &Store, record: &Record) -> Result<(), FieldErrors> {
     let mut errors = FieldErrors::default();
     for unique in record.model.unique {
-        let shares = |other: &Record, field: &str| {
-            *record.get(field) != Cell::Null && record.get(field) == other.get(field)
-        };
-        let mut others = store
+        if store
             .all(record.model)
-            .filter(|other| other.id != record.id);
-        if others.any(|other| unique.fields.iter().all(|field| shares(other, field))) {
+            .any(|other| unique.forbids(record, other))
+        {
             errors.add(unique.reported_on, unique.message);
         }
     }
@@ -104,43 +126,30 @@ impl Reader<'_> {
         body: &Map<String, Value>,
         extent: Extent,
     ) -> Result<Option<Cell>, FieldErrors> {
+        let cleared = field.cleared_by_put && extent != Extent::Partial;
         match (&field.kind, body.get(field.name)) {
-            (
-                Kind::Generic {
-                    targets,
-                    cleared_by_put,
-                },
-                _,
-            ) => {
-                let cleared = *cleared_by_put && extent == Extent::Whole;
+            (Kind::Generic(targets), _) => {
                 let current = current.links().first().filter(|_| !cleared);
                 self.generic(field, targets, current, body).map(Some)
-            }
-            (Kind::CustomFields, Some(Value::Object(values))) if !values.is_empty() => {
-                let missing =
-                    |name| format!("Custom field '{name}' does not exist for this object type.");
-                let errors = values
-                    .keys()
-                    .map(|name| (name.clone(), json!(missing(name))));
-                Err(FieldErrors(Map::from_iter([(
-                    field.name.to_owned(),
-                    Value::Object(errors.collect()),
-                )])))
             }
             (_, Some(value)) => self
                 .value(field, value)
                 .map_err(|message| FieldErrors::one(field.name, message)),
-            (_, None) if field.required && extent == Extent::Whole => {
+            (_, None) if field.required && extent != Extent::Partial => {
                 Err(FieldErrors::one(field.name, "This field is required."))
             }
-            (_, None) => Ok(None),
+            (_, None) => Ok(cleared.then_some(Cell::Null)),
         }
     }
 
     fn value(&self, field: &Field, value: &Value) -> Result<Option<Cell>, String> {
         let nullable = !field.required && field.initial() == Some(Cell::Null);
         let cell = match field.kind {
-            Kind::Computed(_) | Kind::Count(_) | Kind::Generic { .. } => return Ok(None),
+            Kind::Computed(_)
+            | Kind::Derived(_)
+            | Kind::Alias(_)
+            | Kind::Count(_)
+            | Kind::Generic(_) => return Ok(None),
             Kind::Unsimulated { .. } if value.is_null() || *value == json!([]) => return Ok(None),
             Kind::Unsimulated { .. } => return Err("The lab does not simulate this field.".into()),
             Kind::Choice { choices, .. } => choice(value, choices, nullable)?,
@@ -158,25 +167,21 @@ impl Reader<'_> {
             Kind::Prefix => Cell::Net(prefix(value)?),
             Kind::Address => Cell::Net(net(value, "address")?),
             Kind::Reference { target, .. } => Cell::Link(self.related(target, value)?),
-            Kind::Tags => Cell::Links(self.tags(value)?),
+            Kind::Tags => Cell::Links(self.many(&TAG, value)?),
+            Kind::References(target) => Cell::Links(self.many(target, value)?),
+            Kind::Json { read, .. } => Cell::json(&read(value)?),
         };
         Ok(Some(cell))
     }
 
-    fn tags(&self, value: &Value) -> Result<Vec<Link>, String> {
-        let items = value.as_array().ok_or_else(|| {
-            format!(
-                "Expected a list of items but got type \"{}\".",
-                python_type(value)
-            )
-        })?;
-        let mut tags = items
+    fn many(&self, model: &'static Model, value: &Value) -> Result<Vec<Link>, String> {
+        let mut links = list(value)?
             .iter()
-            .map(|item| self.related(&TAG, item))
+            .map(|item| self.related(model, item))
             .collect::<Result<Vec<_>, _>>()?;
-        tags.sort();
-        tags.dedup();
-        Ok(tags)
+        links.sort();
+        links.dedup();
+        Ok(links)
     }
 
     /// Finds an object by its id or by attributes. Only the latter needs permission to view it.
@@ -246,6 +251,11 @@ impl Reader<'_> {
             Some(id) => Some(integer(id).map_err(|message| FieldErrors::one(&id_key, message))?),
         };
         match (model, id) {
+            (None, None) if field.required => {
+                let mut errors = FieldErrors::one(&type_key, "This field is required.");
+                errors.add(&id_key, "This field is required.");
+                Err(errors)
+            }
             (None, None) => Ok(Cell::Null),
             (None, Some(_)) => Err(FieldErrors::one(&type_key, "This field cannot be null.")),
             (Some(model), None) => Err(FieldErrors::one(
@@ -301,12 +311,13 @@ fn formatted(text: String, format: Format) -> Result<String, String> {
         Format::DnsName if !text.is_empty() && !is_dns_name() => {
             Err("Only alphanumeric characters, asterisks, hyphens, periods, and underscores are allowed in DNS names".into())
         }
+        Format::Mac => interfaces::parse_mac(&text).ok_or_else(|| format!("Invalid MAC address format: {text}")),
         Format::DnsName => Ok(text.to_lowercase()),
         _ => Ok(text),
     }
 }
 
-fn bounded(number: i64, min: i64, max: i64) -> Result<i64, String> {
+pub(super) fn bounded(number: i64, min: i64, max: i64) -> Result<i64, String> {
     if number < min {
         Err(format!(
             "Ensure this value is greater than or equal to {min}."

@@ -5,22 +5,20 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::filter::{Predicate, numeric, split_lookup};
+use super::filter::{Predicate, flag, negated_if, numeric, split_lookup, through};
 use super::input::parse_net;
-use super::models::{IP_ADDRESS, PREFIX};
+use super::models::{IP_ADDRESS, PREFIX, VIRTUAL_MACHINE};
 use super::reply::{FieldErrors, Refusal};
 use super::store::{Cell, Record, Store};
+use super::{machines, ranges};
 
 /// Several records may hold one address if each has one of these roles.
 const SHARED_ROLES: &[&str] = &["anycast", "vip", "vrrp", "hsrp", "glbp", "carp"];
 
-/// The network of a prefix, or the host and mask of an address.
+/// The network of a prefix, or the host and mask of an address or of a range's start.
 pub(super) fn net(record: &Record) -> IpNet {
-    match record
-        .cells
-        .get("address")
-        .or_else(|| record.cells.get("prefix"))
-    {
+    let fields = ["address", "prefix", "start_address"];
+    match fields.iter().find_map(|field| record.cells.get(field)) {
         Some(Cell::Net(net)) => *net,
         _ => IpNet::default(),
     }
@@ -89,6 +87,7 @@ pub(super) fn check_address(store: &Store, address: &Record) -> Result<(), Field
             "Cannot create IP address with /0 mask.",
         ));
     }
+    check_assignable(address)?;
     let is_shared = |record: &Record| {
         SHARED_ROLES
             .iter()
@@ -106,6 +105,8 @@ pub(super) fn check_address(store: &Store, address: &Record) -> Result<(), Field
         let message = format!("Duplicate IP address found in {space}: {}", net(other));
         return Err(FieldErrors::one("address", message));
     }
+    ranges::check_vacant(store, address)?;
+    machines::check_primary_stays(store, address)?;
     if address.get("status").is_text("slaac") && family(own) != 6 {
         return Err(FieldErrors::one(
             "status",
@@ -113,6 +114,22 @@ pub(super) fn check_address(store: &Store, address: &Record) -> Result<(), Field
         ));
     }
     Ok(())
+}
+
+fn check_assignable(address: &Record) -> Result<(), FieldErrors> {
+    let own = net(address);
+    let host = own.addr();
+    let what = match host {
+        _ if address.lacks("assigned_object") || own.max_prefix_len() - own.prefix_len() <= 1 => {
+            return Ok(());
+        }
+        _ if host == own.network() => "network ID",
+        _ if host == own.broadcast() && host.is_ipv4() => "broadcast address",
+        _ => return Ok(()),
+    };
+    Err(FieldErrors::whole(format!(
+        "{host} is a {what}, which may not be assigned to an interface."
+    )))
 }
 
 /// The name of the record's address space, unless that space allows duplicates.
@@ -157,7 +174,7 @@ pub(super) fn prefix_filter<'a>(
 }
 
 pub(super) fn address_filter<'a>(
-    _: &'a Store,
+    store: &'a Store,
     parameter: &str,
     values: &[&str],
 ) -> Result<Option<Predicate<'a>>, Refusal> {
@@ -168,17 +185,28 @@ pub(super) fn address_filter<'a>(
         "parent" => Ok(Some(any_net(values, |own, wanted| {
             wanted.contains(&own.addr())
         }))),
-        "address" => {
-            let (masked, bare): (Vec<&str>, Vec<&str>) =
-                values.iter().partition(|value| value.contains('/'));
-            let exactly = any_net(&masked, |own, wanted| own == wanted);
-            let by_host = any_net(&bare, |own, wanted| own.addr() == wanted.addr());
-            Ok(Some(Box::new(move |record| {
-                exactly(record) || by_host(record)
-            })))
-        }
+        "address" => Ok(Some(any_address("address", values))),
+        "assigned" | "assigned_to_interface" => Ok(flag(values)
+            .map(|wanted| negated_if(wanted, |address| address.lacks("assigned_object")))),
+        "virtual_machine" | "virtual_machine_id" => through(
+            store,
+            (parameter, values),
+            ("virtual_machine", &VIRTUAL_MACHINE),
+            &["assigned_object", "virtual_machine"],
+        ),
         _ => net_filter(parameter, values),
     }
+}
+
+/// A value with a mask must match whole; one without matches the host.
+pub(super) fn any_address<'a>(field: &'static str, values: &[&str]) -> Predicate<'a> {
+    let parse = |value: &&str| Some((parse_net(value)?, value.contains('/')));
+    let wanted: Vec<_> = values.iter().filter_map(parse).collect();
+    Box::new(move |record| {
+        wanted.iter().any(|&(wanted, has_mask)| {
+            matches!(record.get(field), Cell::Net(own) if *own == wanted || !has_mask && own.addr() == wanted.addr())
+        })
+    })
 }
 
 fn net_filter<'a>(parameter: &str, values: &[&str]) -> Result<Option<Predicate<'a>>, Refusal> {

@@ -1,4 +1,4 @@
-//! A simulated NetBox 4.7: the REST API for IP address management.
+//! A simulated NetBox 4.7: the REST API for addresses and virtual machines.
 //!
 //! `models` is a table of NetBox's objects, and the other modules interpret it.
 //! Each request is one transaction and requests run one at a time, which stands in for
@@ -9,15 +9,21 @@ mod available;
 mod call;
 #[cfg(test)]
 mod contract;
+mod custom;
 mod filter;
+mod hosts;
 mod input;
+mod interfaces;
 mod ipam;
+mod machines;
 mod models;
 mod objects;
 mod page;
+mod ranges;
 mod render;
 mod reply;
 mod schema;
+mod services;
 mod space;
 mod store;
 #[cfg(test)]
@@ -31,10 +37,10 @@ use uuid::Uuid;
 
 use self::auth::Token;
 use self::call::Call;
-use self::models::{MODELS, PREFIX};
+use self::models::{IP_RANGE, MODELS, PREFIX};
 use self::reply::{Outcome, Refusal, Reply};
 use self::schema::Model;
-use self::store::Store;
+use self::store::{Link, Store};
 pub use self::world::{NetboxSnapshot, NetboxWorld};
 use crate::simulator::{Request, Response, Simulator, System};
 
@@ -86,7 +92,7 @@ impl Netbox {
             Route::Status => status(call),
             Route::List(model) => objects::list(store, call, model),
             Route::One(model, id) => objects::one(store, call, model, id),
-            Route::AvailableAddresses(id) => available::addresses(store, call, id),
+            Route::AvailableAddresses(parent) => available::addresses(store, call, parent),
             Route::AvailablePrefixes(id) => available::prefixes(store, call, id),
         })
     }
@@ -121,7 +127,7 @@ enum Route<'a> {
     Status,
     List(&'static Model),
     One(&'static Model, &'a str),
-    AvailableAddresses(i64),
+    AvailableAddresses(Link),
     AvailablePrefixes(i64),
 }
 
@@ -136,8 +142,9 @@ impl<'a> Route<'a> {
             match rest[..] {
                 [""] => Some(Self::List(model)),
                 ["", id] if !id.is_empty() => Some(Self::One(model, id)),
-                ["", id, "available-ips"] if *model == PREFIX => {
-                    id.parse().ok().map(Self::AvailableAddresses)
+                ["", id, "available-ips"] if *model == PREFIX || *model == IP_RANGE => {
+                    let id = id.parse().ok()?;
+                    Some(Self::AvailableAddresses(Link { model, id }))
                 }
                 ["", id, "available-prefixes"] if *model == PREFIX => {
                     id.parse().ok().map(Self::AvailablePrefixes)

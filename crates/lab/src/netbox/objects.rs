@@ -8,7 +8,7 @@ use super::call::Call;
 use super::reply::{FieldErrors, Outcome, Refusal, Reply, python_type};
 use super::schema::Model;
 use super::store::{Link, Protected, Record, Store};
-use super::{filter, input, page};
+use super::{filter, input, interfaces, page};
 
 pub(super) fn list(store: &mut Store, call: &Call, model: &'static Model) -> Outcome {
     call.token.authorize(call.method, model)?;
@@ -17,7 +17,9 @@ pub(super) fn list(store: &mut Store, call: &Call, model: &'static Model) -> Out
         let records = store.all(model).filter(|record| selected(record)).collect();
         return page::of(store, call, model, records);
     }
-    match (call.method, call.body()?) {
+    let body = call.body()?;
+    interfaces::authorize_new_macs(store, call, model, None, &body)?;
+    match (call.method, body) {
         ("POST", Value::Array(items)) => create_many(store, call, model, &items),
         ("POST", body) => {
             let record = call.save(store, Record::new(model), &body)?;
@@ -58,6 +60,7 @@ pub(super) fn one(store: &mut Store, call: &Call, model: &'static Model, id: &st
         let error = "Serializers with many=True do not support multiple update by default";
         return Err(Refusal::crash("NotImplementedError", error));
     }
+    interfaces::authorize_new_macs(store, call, model, Some(record.id), &body)?;
     let record = call.save(store, record, &body)?;
     Ok(Reply::new(200, call.show(store, &record)).with_etag(record.etag()))
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::custom;
 use super::schema::{Field, Kind};
 use super::store::{Cell, Record, Store};
 
@@ -16,6 +17,9 @@ const NESTED_TAG: &[&str] = &[
     "slug",
     "color",
 ];
+
+/// What a primary address shows beyond the brief form.
+const PRIMARY_ADDRESS: &[&str] = &["dns_name", "nat_inside", "nat_outside"];
 
 pub(super) struct Renderer<'a> {
     pub store: &'a Store,
@@ -53,15 +57,30 @@ impl Renderer<'_> {
 
     /// The object that `cell` refers to, or null. Upstream leaves counts out of nested objects.
     pub(super) fn nested(&self, cell: &Cell) -> Value {
+        self.nested_with(cell, &[])
+    }
+
+    fn nested_with(&self, cell: &Cell, extra: &[&str]) -> Value {
+        if let Cell::Links(links) = cell {
+            return links
+                .iter()
+                .map(|&link| self.nested(&Cell::Link(link)))
+                .collect();
+        }
         self.store.follow(cell).map_or(Value::Null, |record| {
             self.object(record, &|key| {
-                is_brief(record, key) && !key.ends_with("_count")
+                extra.contains(&key) || is_brief(record, key) && !key.ends_with("_count")
             })
         })
     }
 
     fn field(&self, record: &Record, field: &Field) -> Value {
         let cell = record.get(field.name);
+        let extra = if field.name.starts_with("primary_ip") {
+            PRIMARY_ADDRESS
+        } else {
+            &[]
+        };
         match field.kind {
             Kind::Choice { choices, .. } => choices
                 .iter()
@@ -70,7 +89,10 @@ impl Renderer<'_> {
                     Value::Null,
                     |(value, label)| json!({ "value": value, "label": label }),
                 ),
-            Kind::Reference { .. } | Kind::Generic { .. } => self.nested(cell),
+            Kind::Reference { .. } | Kind::References(_) | Kind::Generic(_) => {
+                self.nested_with(cell, extra)
+            }
+            Kind::Derived(derive) => self.nested_with(&derive(self.store, record), extra),
             Kind::Tags => {
                 let mut tags: Vec<_> = cell
                     .links()
@@ -82,8 +104,8 @@ impl Renderer<'_> {
                     .map(|tag| self.object(tag, &|key| NESTED_TAG.contains(&key)))
                     .collect()
             }
-            Kind::CustomFields => json!({}),
-            Kind::Computed(compute) => compute(self.store, record),
+            Kind::CustomFields => custom::show(self.store, record),
+            Kind::Computed(compute) | Kind::Alias(compute) => compute(self.store, record),
             Kind::Count(model) => {
                 let referrers = self.store.referrers(record.link());
                 json!(referrers.filter(|(other, _)| other.model == model).count())

@@ -78,6 +78,10 @@ impl FieldErrors {
         errors
     }
 
+    pub(super) fn whole(message: impl Into<String>) -> Self {
+        Self::one("__all__", message)
+    }
+
     pub(super) fn add(&mut self, field: &str, message: impl Into<String>) {
         if let Value::Array(messages) = self.0.entry(field).or_insert(json!([])) {
             messages.push(Value::String(message.into()));

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::filter::Predicate;
 use super::models::TAG;
@@ -33,6 +33,19 @@ pub(super) struct Model {
     /// Rules that involve several fields or other records.
     pub check: fn(&Store, &Record) -> Result<(), FieldErrors>,
     pub filter: ExtraFilter,
+    /// Completes a record from the request's body, before it is checked.
+    pub prepare: fn(&Store, &mut Record, &Body) -> Result<(), FieldErrors>,
+    /// Brings other records into line with one that was saved.
+    pub saved: fn(&mut Store, &Change),
+    pub deleted: fn(&mut Store, &Record),
+}
+
+pub(super) type Body = Map<String, Value>;
+
+pub(super) struct Change<'a> {
+    pub before: Option<&'a Record>,
+    pub after: &'a Record,
+    pub body: &'a Body,
 }
 
 /// Builds a filter that does not follow from a field, given a parameter and its values.
@@ -71,11 +84,44 @@ impl fmt::Debug for Model {
     }
 }
 
-/// Fields whose values no two records may share. As in SQL, a null equals nothing.
+/// Fields whose values no two records may share.
 pub(super) struct Unique {
     pub fields: &'static [&'static str],
     pub reported_on: &'static str,
     pub message: &'static str,
+    /// Those of `fields` in which two nulls are equal. Elsewhere, as in SQL, a null equals nothing.
+    pub null_counts_in: &'static [&'static str],
+    /// The rule holds only among records in which this field is null.
+    pub only_without: Option<&'static str>,
+}
+
+impl Unique {
+    pub(super) const fn counting_null(mut self, fields: &'static [&'static str]) -> Self {
+        self.null_counts_in = fields;
+        self
+    }
+
+    pub(super) const fn without(mut self, field: &'static str) -> Self {
+        self.only_without = Some(field);
+        self
+    }
+
+    pub(super) fn forbids(&self, one: &Record, other: &Record) -> bool {
+        let shares = |name: &&str| match (one.get(name), other.get(name)) {
+            (Cell::Null, Cell::Null) => self.null_counts_in.contains(name),
+            (Cell::Text(own), Cell::Text(theirs))
+                if one
+                    .model
+                    .field(name)
+                    .is_some_and(|field| field.ignores_case) =>
+            {
+                own.to_lowercase() == theirs.to_lowercase()
+            }
+            (own, theirs) => own == theirs,
+        };
+        let applies = |record: &Record| self.only_without.is_none_or(|name| record.lacks(name));
+        one.id != other.id && applies(one) && applies(other) && self.fields.iter().all(shares)
+    }
 }
 
 pub(super) struct Field {
@@ -83,6 +129,10 @@ pub(super) struct Field {
     pub kind: Kind,
     pub required: bool,
     pub filterable: bool,
+    /// In the exact filter and in uniqueness rules.
+    pub ignores_case: bool,
+    /// A PUT that leaves the field out sets it to null.
+    pub cleared_by_put: bool,
 }
 
 /// Values and their labels.
@@ -113,16 +163,24 @@ pub(super) enum Kind {
         target: &'static Model,
         on_delete: OnDelete,
     },
+    /// Any number of objects of one model.
+    References(&'static Model),
+    /// A value that `read` validates and normalises. The default is JSON text.
+    Json {
+        read: fn(&Value) -> Result<Value, String>,
+        default: Option<&'static str>,
+    },
     /// A reference to one of several models, written as `<name>_type` and `<name>_id`.
     /// The record is deleted with its target.
-    Generic {
-        targets: &'static [&'static Model],
-        cleared_by_put: bool,
-    },
+    Generic(&'static [&'static Model]),
     Tags,
     CustomFields,
     /// Read-only.
     Computed(fn(&Store, &Record) -> Value),
+    /// Read-only: other objects, shown nested.
+    Derived(fn(&Store, &Record) -> Cell),
+    /// Another view of stored fields. The model's hooks do the writing.
+    Alias(fn(&Store, &Record) -> Value),
     /// Read-only: how many records of that model refer to this one.
     Count(&'static Model),
     /// Present upstream, always empty here. Setting it is refused rather than forgotten.
@@ -137,6 +195,7 @@ pub(super) enum Format {
     Slug,
     DnsName,
     Color,
+    Mac,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -153,6 +212,8 @@ impl Field {
             kind,
             required: false,
             filterable: true,
+            ignores_case: false,
+            cleared_by_put: false,
         }
     }
 
@@ -163,6 +224,16 @@ impl Field {
 
     pub(super) const fn unfiltered(mut self) -> Self {
         self.filterable = false;
+        self
+    }
+
+    pub(super) const fn ignoring_case(mut self) -> Self {
+        self.ignores_case = true;
+        self
+    }
+
+    pub(super) const fn cleared_by_put(mut self) -> Self {
+        self.cleared_by_put = true;
         self
     }
 
@@ -177,8 +248,16 @@ impl Field {
             Kind::Prefix | Kind::Address | Kind::Reference { .. } | Kind::Generic { .. } => {
                 Cell::Null
             }
-            Kind::Tags => Cell::Links(Vec::new()),
-            Kind::CustomFields | Kind::Computed(_) | Kind::Count(_) | Kind::Unsimulated { .. } => {
+            Kind::Tags | Kind::References(_) => Cell::Links(Vec::new()),
+            Kind::Json { default, .. } => {
+                default.map_or(Cell::Null, |text| Cell::Json(text.to_owned()))
+            }
+            Kind::CustomFields => Cell::Json("{}".to_owned()),
+            Kind::Derived(_)
+            | Kind::Alias(_)
+            | Kind::Computed(_)
+            | Kind::Count(_)
+            | Kind::Unsimulated { .. } => {
                 return None;
             }
         })
@@ -186,8 +265,8 @@ impl Field {
 
     pub(super) fn may_refer_to(&self, model: &Model) -> bool {
         match self.kind {
-            Kind::Reference { target, .. } => target == model,
-            Kind::Generic { targets, .. } => targets.contains(&model),
+            Kind::Reference { target, .. } | Kind::References(target) => target == model,
+            Kind::Generic(targets) => targets.contains(&model),
             Kind::Tags => *model == TAG,
             _ => false,
         }
@@ -198,21 +277,25 @@ impl Field {
         match self.kind {
             Kind::Reference { on_delete, .. } => Some(on_delete),
             Kind::Generic { .. } => Some(OnDelete::Cascade),
-            Kind::Tags => Some(OnDelete::SetNull),
+            Kind::Tags | Kind::References(_) => Some(OnDelete::SetNull),
             _ => None,
         }
     }
 
     /// The keys under which a generic reference is written.
     pub(super) fn generic_keys(&self) -> [String; 2] {
-        [format!("{}_type", self.name), format!("{}_id", self.name)]
+        let stem = match self.name {
+            "parent" => "parent_object",
+            name => name,
+        };
+        [format!("{stem}_type"), format!("{stem}_id")]
     }
 
     /// Whether a request body sets this field through `key`.
     pub(super) fn is_written_as(&self, key: &str) -> bool {
         match self.kind {
             Kind::Generic { .. } => self.generic_keys().iter().any(|own| own == key),
-            Kind::Computed(_) | Kind::Count(_) => false,
+            Kind::Computed(_) | Kind::Derived(_) | Kind::Count(_) => false,
             _ => self.name == key,
         }
     }

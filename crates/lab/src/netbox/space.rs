@@ -1,25 +1,52 @@
 //! Free address space, computed from what is taken and never by walking a prefix.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
 
-use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
+use ipnet::IpNet;
 
-/// The hosts of `prefix` that are not `taken`, lowest first and lazily.
+/// Consecutive hosts of one family, as numbers.
+pub(super) type Span = RangeInclusive<u128>;
+
+pub(super) fn number(host: IpAddr) -> u128 {
+    match host {
+        IpAddr::V4(host) => host.to_bits().into(),
+        IpAddr::V6(host) => host.to_bits(),
+    }
+}
+
+/// The hosts that a prefix may hand out.
+pub(super) fn usable(prefix: IpNet, is_pool: bool) -> Span {
+    let (first, last) = (number(prefix.network()), number(prefix.broadcast()));
+    if is_pool || last - first <= 1 {
+        first..=last
+    } else {
+        first + 1..=last - u128::from(prefix.addr().is_ipv4())
+    }
+}
+
+/// The hosts of `span` that are not `taken`, lowest first and lazily.
 pub(super) fn free_hosts(
-    prefix: IpNet,
-    is_pool: bool,
-    taken: BTreeSet<IpAddr>,
-) -> impl Iterator<Item = IpAddr> {
-    let everything = match prefix {
-        IpNet::V4(net) => IpAddrRange::from(Ipv4AddrRange::new(net.network(), net.broadcast())),
-        IpNet::V6(net) => IpAddrRange::from(Ipv6AddrRange::new(net.network(), net.broadcast())),
-    };
-    let uses_edges = is_pool || prefix.max_prefix_len() - prefix.prefix_len() <= 1;
-    let is_edge = move |host: &IpAddr| {
-        *host == prefix.network() || (host.is_ipv4() && *host == prefix.broadcast())
-    };
-    everything.filter(move |host| (uses_edges || !is_edge(host)) && !taken.contains(host))
+    span: &Span,
+    mut taken: Vec<Span>,
+    is_ipv4: bool,
+) -> impl Iterator<Item = IpAddr> + use<> {
+    taken.sort_by_key(|other| *other.start());
+    let (mut gaps, mut next, last) = (Vec::new(), Some(*span.start()), *span.end());
+    for other in taken {
+        let Some(first) = next else { break };
+        if *other.start() > first {
+            gaps.push(first..=last.min(other.start() - 1));
+        }
+        next = other.end().checked_add(1).map(|after| after.max(first));
+    }
+    gaps.extend(next.map(|first| first..=last));
+    gaps.into_iter()
+        .flatten()
+        .map(move |number| match u32::try_from(number) {
+            Ok(bits) if is_ipv4 => Ipv4Addr::from_bits(bits).into(),
+            _ => Ipv6Addr::from_bits(number).into(),
+        })
 }
 
 /// The largest blocks of `block` that no prefix in `taken` touches, lowest first.

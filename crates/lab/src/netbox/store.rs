@@ -23,12 +23,25 @@ pub(super) enum Cell {
     Boolean(bool),
     Integer(i64),
     Text(String),
+    /// Serialised, because `Value` has no order.
+    Json(String),
     Net(IpNet),
     Link(Link),
     Links(Vec<Link>),
 }
 
 impl Cell {
+    pub(super) fn json(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            value => Self::Json(value.to_string()),
+        }
+    }
+
+    pub(super) fn is_true(&self) -> bool {
+        *self == Self::Boolean(true)
+    }
+
     pub(super) fn links(&self) -> &[Link] {
         match self {
             Self::Link(link) => std::slice::from_ref(link),
@@ -48,6 +61,7 @@ impl Cell {
             Self::Boolean(value) => json!(value),
             Self::Integer(value) => json!(value),
             Self::Text(text) => json!(text),
+            Self::Json(text) => serde_json::from_str(text).unwrap_or_default(),
             Self::Net(net) => json!(net.to_string()),
             Self::Link(link) => json!(link.id),
             Self::Links(links) => links.iter().map(|link| link.id).collect(),
@@ -89,6 +103,10 @@ impl Record {
 
     pub(super) fn get(&self, field: &str) -> &Cell {
         self.cells.get(field).unwrap_or(&Cell::Null)
+    }
+
+    pub(super) fn lacks(&self, field: &str) -> bool {
+        *self.get(field) == Cell::Null
     }
 
     /// Like `get`, but also knows `id`.
@@ -149,6 +167,34 @@ impl Store {
         self.get(*cell.links().first()?)
     }
 
+    /// The value at the end of a chain of references, or null.
+    pub(super) fn reach<'a>(&'a self, record: &'a Record, path: &[&str]) -> &'a Cell {
+        match path {
+            [] => &Cell::Null,
+            [field] => record.get(field),
+            [field, rest @ ..] => self
+                .follow(record.get(field))
+                .map_or(&Cell::Null, |next| self.reach(next, rest)),
+        }
+    }
+
+    /// The records of `model` whose `field` refers to `target`.
+    pub(super) fn having(
+        &self,
+        model: &'static Model,
+        field: &'static str,
+        target: Link,
+    ) -> impl Iterator<Item = &Record> {
+        self.all(model)
+            .filter(move |record| record.get(field).links().contains(&target))
+    }
+
+    pub(super) fn is_new_in_transaction(&self, record: &Record) -> bool {
+        self.undo
+            .iter()
+            .any(|(link, before)| *link == record.link() && before.is_none())
+    }
+
     /// Every record that refers to `target`, with the field that does.
     pub(super) fn referrers(
         &self,
@@ -198,6 +244,14 @@ impl Store {
         record
     }
 
+    /// Sets one field as an SQL update would: unchecked, and with `last_updated` left alone.
+    pub(super) fn amend(&mut self, link: Link, field: &'static str, cell: Cell) {
+        if let Some(mut record) = self.get(link).cloned() {
+            record.cells.insert(field, cell);
+            self.write(link, Some(record));
+        }
+    }
+
     /// Deletes a record and what cascades from it. On failure, the transaction must be dropped.
     pub(super) fn delete(&mut self, target: Link) -> Result<(), Protected> {
         let protectors: Vec<_> = self
@@ -208,7 +262,10 @@ impl Store {
         if !protectors.is_empty() {
             return Err(Protected(protectors));
         }
-        self.write(target, None);
+        if let Some(record) = self.get(target).cloned() {
+            self.write(target, None);
+            (target.model.deleted)(self, &record);
+        }
         let referrers: Vec<_> = self
             .referrers(target)
             .map(|(record, field)| (record.link(), field))

@@ -55,6 +55,48 @@ fn a_snapshot_is_a_world_that_reproduces_it() {
 }
 
 #[test]
+fn a_world_may_refer_ahead_to_primary_addresses() {
+    let snapshot = seeded(json!({
+        "custom_fields": [{ "name": "owner", "type": "text", "object_types": ["virtualization.virtualmachine"] }],
+        "cluster_types": [{ "name": "Proxmox", "slug": "proxmox" }],
+        "clusters": [{ "name": "pve", "type": 1 }],
+        "virtual_machines": [{ "name": "web", "cluster": 1, "vcpus": 2, "primary_ip4": 1, "custom_fields": { "owner": "ops" } }],
+        "interfaces": [{ "name": "eth0", "virtual_machine": 1, "mac_address": "02:00:00:00:00:01" }],
+        "virtual_disks": [{ "name": "root", "virtual_machine": 1, "size": 10 }],
+        "addresses": [{ "address": "192.0.2.1/24", "assigned_object_type": "virtualization.vminterface", "assigned_object_id": 1 }],
+        "ranges": [{ "start_address": "192.0.2.1/24", "end_address": "192.0.2.9/24", "mark_populated": true }],
+        "services": [{ "name": "ssh", "parent_object_type": "virtualization.virtualmachine", "parent_object_id": 1, "protocol": "tcp", "ports": [22] }],
+    }))
+    .snapshot();
+    let machine = &snapshot.objects("virtual_machines")[0];
+    assert_eq!(
+        json!([
+            machine["primary_ip4"],
+            machine["disk"],
+            machine["custom_fields"]
+        ]),
+        json!([1, 10, { "owner": "ops" }])
+    );
+    assert_eq!(snapshot.objects("interfaces")[0]["primary_mac_address"], 1);
+    assert_eq!(seeded(json!(snapshot)).snapshot(), snapshot);
+}
+
+#[test]
+fn a_required_unique_field_is_not_compared_within_one_allocation() {
+    let mut netbox = seeded(json!({
+        "custom_fields": [{ "name": "key", "type": "text", "object_types": ["ipam.ipaddress"], "required": true, "unique": true }],
+        "prefixes": [{ "prefix": "192.0.2.0/24" }],
+    }));
+    let item = json!({ "custom_fields": { "key": "a" } });
+    for (body, status) in [(json!({}), 400), (json!([item, item]), 201), (item, 400)] {
+        assert_eq!(
+            call(&mut netbox, Method::POST, "prefixes/1/available-ips/", body).0,
+            status
+        );
+    }
+}
+
+#[test]
 fn snapshots_see_changes_but_not_time() {
     let mut netbox = seeded(json!({ "addresses": [{ "address": "192.0.2.1/24" }] }));
     let before = netbox.snapshot();

@@ -9,8 +9,8 @@ use super::auth::Token;
 use super::input::{self, Extent};
 use super::models::MODELS;
 use super::render::written;
-use super::schema::Model;
-use super::store::{Record, Store};
+use super::schema::{Kind, Model};
+use super::store::{Link, Record, Store};
 
 type Object = Map<String, Value>;
 
@@ -48,17 +48,28 @@ impl TryFrom<Section> for NetboxWorld {
             }
         }
         let mut store = Store::default();
+        let mut postponed = Vec::new();
         for &model in MODELS {
             let objects = collections.get(model.collection).into_iter().flatten();
             for id in objects.clone().filter_map(explicit_id) {
                 store.reserve(model, id);
             }
             for (index, object) in objects.enumerate() {
-                store
-                    .transaction(|store| seed(store, model, object))
-                    .map_err(|problem| {
-                        format!("netbox.{}[{index}]: {problem}", model.collection)
-                    })?;
+                let place = format!("netbox.{}[{index}]", model.collection);
+                let (later, now): (Object, Object) = object
+                    .clone()
+                    .into_iter()
+                    .partition(|(key, _)| looks_ahead(model, key));
+                let link = seed(&mut store, model, &now)
+                    .map_err(|problem| format!("{place}: {problem}"))?;
+                postponed.push((place, link, later));
+            }
+        }
+        for (place, link, mut later) in postponed {
+            later.retain(|_, value| !value.is_null());
+            if let Some(record) = store.get(link).filter(|_| !later.is_empty()).cloned() {
+                write(&mut store, record, &later, Extent::Partial)
+                    .map_err(|problem| format!("{place}: {problem}"))?;
             }
         }
         Ok(Self { store, tokens })
@@ -76,12 +87,21 @@ fn expect_known(noun: &str, name: &str, name_of: fn(&Model) -> &str) -> Result<(
     ))
 }
 
+/// Whether `key` refers to something that may not be seeded yet, such as a primary address.
+fn looks_ahead(model: &Model, key: &str) -> bool {
+    let mut unfinished = MODELS.iter().skip_while(|other| **other != model);
+    matches!(
+        model.field(key).map(|field| &field.kind),
+        Some(Kind::Reference { target, .. }) if unfinished.any(|other| other == target)
+    )
+}
+
 fn explicit_id(object: &Object) -> Option<i64> {
     let id = u32::try_from(object.get("id")?.as_u64()?).ok()?;
     (id > 0).then_some(id.into())
 }
 
-fn seed(store: &mut Store, model: &'static Model, object: &Object) -> Result<(), String> {
+fn seed(store: &mut Store, model: &'static Model, object: &Object) -> Result<Link, String> {
     let is_known =
         |key: &str| key == "id" || model.fields.iter().any(|field| field.is_written_as(key));
     if let Some(key) = object.keys().find(|key| !is_known(key)) {
@@ -95,16 +115,21 @@ fn seed(store: &mut Store, model: &'static Model, object: &Object) -> Result<(),
             return Err(format!("id {} is used twice", record.id));
         }
     }
-    match input::save(
-        store,
-        &Token::superuser(),
-        record,
-        &json!(object),
-        Extent::Whole,
-    ) {
-        Ok(_) => Ok(()),
-        Err(errors) => Err(json!(errors.0).to_string()),
-    }
+    write(store, record, object, Extent::Whole)
+}
+
+fn write(
+    store: &mut Store,
+    record: Record,
+    object: &Object,
+    extent: Extent,
+) -> Result<Link, String> {
+    store
+        .transaction(|store| {
+            input::save(store, &Token::superuser(), record, &json!(object), extent)
+        })
+        .map(|record| record.link())
+        .map_err(|errors| json!(errors.0).to_string())
 }
 
 /// Every object in NetBox, without timestamps, in the form of a world file's `netbox` section.

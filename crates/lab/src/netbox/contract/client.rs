@@ -127,6 +127,21 @@ impl Api {
         self.call(Method::POST, path, body).await
     }
 
+    pub(super) async fn patch(&self, object: &Value, body: Value) -> Answer {
+        self.call(Method::PATCH, url(object), body).await
+    }
+
+    pub(super) async fn reread(&self, object: &Value) -> Value {
+        self.get(url(object)).await.expect(200)
+    }
+
+    /// The ids that a list holds.
+    pub(super) async fn ids(&self, path: &str) -> Value {
+        let page = self.get(path).await.expect(200);
+        let results = page["results"].as_array().unwrap();
+        results.iter().map(|object| object["id"].clone()).collect()
+    }
+
     pub(super) async fn delete(&self, path: &str) -> Answer {
         self.send(self.request(Method::DELETE, path)).await
     }
@@ -250,6 +265,11 @@ impl Answer {
     #[track_caller]
     pub(super) fn says(self, status: u16, detail: &str) {
         self.is(status, json!({ "detail": detail }));
+    }
+
+    #[track_caller]
+    pub(super) fn refuses(self, field: &str, message: &str) {
+        self.is(400, json!({ field: [message] }));
     }
 
     pub(super) fn header(&self, name: &str) -> Option<&str> {

@@ -5,8 +5,11 @@
 mod access;
 mod allocation;
 mod client;
+mod custom;
+mod inventory;
 mod objects;
 mod queries;
+mod ranges;
 
 macro_rules! contract {
     ($($module:ident::{$($case:ident),* $(,)?})*) => {
@@ -45,6 +48,21 @@ contract! {
         prefixes_are_carved_first_fit,
         prefixes_nest_down_to_one_host,
         prefix_lists_are_all_or_nothing,
+    }
+    custom::{
+        custom_values_are_typed_merged_and_filtered,
+    }
+    inventory::{
+        machines_are_unique_within_a_cluster,
+        devices_host_machines,
+        disks_add_up,
+        interfaces_own_macs_and_vlans,
+        primary_addresses_belong_to_their_machine,
+        services_have_two_spellings,
+    }
+    ranges::{
+        ranges_hand_out_both_ends,
+        populated_ranges_are_taken,
     }
     objects::{
         objects_show_their_references,
