@@ -77,6 +77,12 @@ pub(super) async fn custom_values_are_typed_merged_and_filtered(api: Api) {
             "{query}"
         );
     }
+    api.patch(&definition, json!({ "type": "integer" }))
+        .await
+        .refuses(
+            "type",
+            "Changing the type of custom fields is not supported.",
+        );
     let partial = format!("{ours}&cf_{key}=sky");
     api.patch(&definition, json!({ "filter_logic": "exact" }))
         .await

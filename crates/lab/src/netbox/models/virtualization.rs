@@ -110,7 +110,7 @@ pub(in crate::netbox) static CLUSTER: Model = Model {
         unique(
             &["scope", "name"],
             "__all__",
-            "Cluster with this  site and Name already exists.",
+            "Cluster with this Site and Name already exists.",
         ),
     ],
     check: hosts::check_cluster,
