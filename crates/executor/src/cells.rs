@@ -2,7 +2,7 @@
 
 use crate::Failure;
 use async_trait::async_trait;
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 use underpin_proto as pb;
 
 /// `value` is `None` and `version` zero if there is no such cell.
@@ -10,6 +10,14 @@ pub use pb::Cell;
 
 #[derive(Clone)]
 pub struct Cells(pub(crate) Arc<dyn CellStore>);
+
+impl PartialEq for Cells {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Cells {}
 
 impl Cells {
     pub async fn get(&self, key: &str) -> Result<Cell, Failure> {
@@ -24,10 +32,25 @@ impl Cells {
         Ok(self.0.get(request).await?.pop().unwrap_or_else(absent))
     }
 
+    /// One cell for each key, in order.
+    pub async fn each(&self, keys: Vec<String>) -> Result<Vec<Cell>, Failure> {
+        let request = pb::GetCellsRequest {
+            keys,
+            ..Default::default()
+        };
+        self.0.get(request).await
+    }
+
     /// Every cell whose key starts with `prefix`, in key order.
     pub async fn under(&self, prefix: &str) -> Result<Vec<Cell>, Failure> {
+        self.first_under(prefix, NonZeroU32::MAX).await
+    }
+
+    /// The first `limit` of those.
+    pub async fn first_under(&self, prefix: &str, limit: NonZeroU32) -> Result<Vec<Cell>, Failure> {
         let request = pb::GetCellsRequest {
             prefix: Some(prefix.to_owned()),
+            limit: limit.get(),
             ..Default::default()
         };
         self.0.get(request).await

@@ -57,6 +57,7 @@ impl PlannerLease {
     }
 
     pub(crate) async fn conclude(&self, outcomes: Vec<(u32, pb::Outcome)>) {
+        tracing::debug!(job = self.worker, "a job has ended");
         let news = outcomes
             .into_iter()
             .map(|(step, outcome)| (step, News::Outcome(outcome)));
@@ -107,7 +108,10 @@ impl Lease for PlannerLease {
             .into_iter()
             .map(|(step, bytes)| (step, News::Checkpoint(bytes)));
         match self.report(news.collect()).await {
-            Ok(true) => Ok(()),
+            Ok(true) => {
+                tracing::debug!(job = self.worker, "a job may write");
+                Ok(())
+            }
             _ => Err(lease_lost()),
         }
     }

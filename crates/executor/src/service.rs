@@ -71,7 +71,7 @@ impl Service {
         if !provider.settings.is_wholly_known() {
             return Err(unknown_settings());
         }
-        let settings = Settings::resolve(dialect, provider)?;
+        let settings = Settings::resolve(dialect, provider, &self.cells)?;
         let connection = match self.connections.get(&settings) {
             Some(connection) => connection,
             None => {

@@ -1,5 +1,5 @@
 use crate::service::Provider;
-use crate::{Dialect, Problem};
+use crate::{Cells, Dialect, Problem};
 use std::collections::BTreeMap;
 use underpin_values::{Number, Type, Value};
 
@@ -11,10 +11,15 @@ pub struct Settings {
     pub(crate) values: Value,
     environment: BTreeMap<String, String>,
     files: BTreeMap<String, Vec<u8>>,
+    cells: Cells,
 }
 
 impl Settings {
-    pub(crate) fn resolve(dialect: &Dialect, provider: &Provider) -> Result<Self, Problem> {
+    pub(crate) fn resolve(
+        dialect: &Dialect,
+        provider: &Provider,
+        cells: &Cells,
+    ) -> Result<Self, Problem> {
         let mut values = provider.settings.clone();
         for (setting, variable) in &dialect.fallbacks {
             let text = provider
@@ -40,11 +45,17 @@ impl Settings {
             values: dialect.settings.mark_sensitive(&values),
             environment: provider.environment.clone(),
             files: provider.files.clone(),
+            cells: cells.clone(),
         })
     }
 
     pub fn dialect(&self) -> &str {
         &self.dialect
+    }
+
+    /// For a target whose objects live in the store itself.
+    pub fn cells(&self) -> &Cells {
+        &self.cells
     }
 
     /// Null if it is not set.

@@ -22,6 +22,7 @@ pub struct Harness {
     service: Service,
     provider: Provider,
     cells: Cells,
+    store: Arc<MemoryCells>,
     next_cut: Mutex<Option<usize>>,
     was_cut: AtomicBool,
 }
@@ -102,7 +103,8 @@ impl Harness {
         settings: Json,
         environment: BTreeMap<String, String>,
     ) -> Self {
-        let cells = Cells(Arc::new(MemoryCells::default()));
+        let store = Arc::new(MemoryCells::default());
+        let cells = Cells(store.clone());
         let service = Service::new(executor, cells.clone());
         let provider = Provider {
             dialect: dialect.to_owned(),
@@ -114,6 +116,7 @@ impl Harness {
             service,
             provider,
             cells,
+            store,
             next_cut: Mutex::default(),
             was_cut: false.into(),
         }
@@ -220,6 +223,27 @@ impl Harness {
     /// Whether the last attempt was cut short. If not, it made fewer writes than that.
     pub fn was_cut(&self) -> bool {
         self.was_cut.load(Relaxed)
+    }
+
+    pub fn cells(&self) -> &Cells {
+        &self.cells
+    }
+
+    /// What has been asked of the cells since the last call.
+    pub fn take_cell_traffic(&self) -> CellTraffic {
+        std::mem::take(&mut self.store.traffic.lock().unwrap())
+    }
+
+    /// The next swap goes unanswered, and stays on its way until [`Self::land_delayed_swap`].
+    pub fn delay_next_swap(&self) {
+        self.store.delays_next.store(true, Relaxed);
+    }
+
+    /// Whether the store accepts it.
+    pub async fn land_delayed_swap(&self) -> bool {
+        let delayed = self.store.delayed.lock().unwrap().take();
+        let cells = delayed.expect("no swap was delayed");
+        self.store.swap(cells).await.unwrap()
     }
 
     async fn attempt(&self, steps: &mut [Step], undo: bool) -> Vec<Outcome> {
@@ -341,30 +365,55 @@ impl Lease for MemoryLease {
     }
 }
 
-/// Deleted cells stay, so that no version is used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CellTraffic {
+    pub requests: usize,
+    pub cells_read: usize,
+    pub cells_written: usize,
+}
+
 #[derive(Default)]
-struct MemoryCells(Mutex<BTreeMap<String, Cell>>);
+struct MemoryCells {
+    /// Deleted cells stay, so that no version is used twice.
+    cells: Mutex<BTreeMap<String, Cell>>,
+    traffic: Mutex<CellTraffic>,
+    delays_next: AtomicBool,
+    delayed: Mutex<Option<Vec<Cell>>>,
+}
 
 #[async_trait]
 impl CellStore for MemoryCells {
     async fn get(&self, request: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure> {
-        let wanted = |key: &String| {
-            request.keys.contains(key)
-                || request
-                    .prefix
-                    .as_ref()
-                    .is_some_and(|prefix| key.starts_with(prefix))
+        let cells = self.cells.lock().unwrap();
+        let exists = |cell: &&Cell| cell.value.is_some();
+        let by_key = |key: String| match cells.get(&key).filter(exists) {
+            Some(cell) => cell.clone(),
+            None => Cell {
+                key,
+                ..Cell::default()
+            },
         };
-        let cells = self.0.lock().unwrap();
-        Ok(cells
-            .values()
-            .filter(|cell| cell.value.is_some() && wanted(&cell.key))
-            .cloned()
-            .collect())
+        let mut found: Vec<_> = request.keys.into_iter().map(by_key).collect();
+        if let Some(prefix) = &request.prefix {
+            let under = cells.values().filter(|cell| cell.key.starts_with(prefix));
+            found.extend(under.filter(exists).take(request.limit as usize).cloned());
+        }
+        let mut traffic = self.traffic.lock().unwrap();
+        traffic.requests += 1;
+        traffic.cells_read += found.len();
+        Ok(found)
     }
 
     async fn swap(&self, new: Vec<Cell>) -> Result<bool, Failure> {
-        let mut cells = self.0.lock().unwrap();
+        if self.delays_next.swap(false, Relaxed) {
+            *self.delayed.lock().unwrap() = Some(new);
+            let problem = Problem::error("the state store did not answer");
+            return Err(Failure::transient(problem));
+        }
+        let mut cells = self.cells.lock().unwrap();
+        let mut traffic = self.traffic.lock().unwrap();
+        traffic.requests += 1;
+        traffic.cells_written += new.len();
         let is_current = |cell: &Cell| {
             let old = cells.get(&cell.key).filter(|old| old.value.is_some());
             old.map_or(0, |old| old.version) == cell.version

@@ -188,6 +188,7 @@ impl ProviderSource {
     pub(crate) fn implied_by(local_name: &str) -> Self {
         match local_name {
             "terraform" => Self(BUILT_IN.into()),
+            "underpin" => Self("underpin/builtin".into()),
             name => Self(format!("hashicorp/{}", name.to_lowercase()).into()),
         }
     }
