@@ -57,6 +57,10 @@ async fn answer(systems: &Systems, request: &Request) -> Result<Value, Refusal> 
         ("DELETE", ["faults", id]) => fault(id)?.release(),
         ("DELETE", ["faults"]) => gateway.heal(),
         ("DELETE", ["requests"]) => gateway.clear_requests(),
+        ("GET", ["vcd", "tasks"]) => {
+            return Ok(json!({ "count": lock(&systems.vcd).task_count() }));
+        }
+        ("DELETE", ["vcd", "sessions"]) => lock(&systems.vcd).expire_sessions(),
         ("GET", ["settled"]) => systems.settled().await,
         ("PUT", ["proxmox", "nodes", node]) => {
             let NodeChange { online } = body(request)?;

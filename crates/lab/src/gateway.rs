@@ -1,8 +1,9 @@
 //! Stands between the network and the simulators: logs each request and applies faults to it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -10,7 +11,10 @@ use tokio_util::sync::CancellationToken;
 use crate::fault::{Effect, FaultHandle, Faults};
 use crate::simulator::{Request, Response, Simulator, System, TaskFate, decode_form};
 
-const SECRET_PARAMETERS: [&str; 2] = ["password", "cipassword"];
+const SECRET_PARAMETERS: [&str; 3] = ["password", "cipassword", "refresh_token"];
+
+static XML_PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(<[\w:]*Password>)[^<]+").expect("the pattern is valid"));
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -19,7 +23,8 @@ pub struct LoggedRequest {
     pub method: String,
     pub path: String,
     pub query: Vec<(String, String)>,
-    /// A JSON body as it is, a form as an object of strings. Passwords are hidden.
+    /// A JSON body as it is, a form as an object of strings, XML as a string.
+    /// Passwords are hidden.
     pub body: Value,
     pub is_write: bool,
     /// What the simulator answered, even if the reply was then lost. `None` if it never did.
@@ -132,6 +137,9 @@ impl Gateway {
 fn describe<S: Simulator>(request: &Request) -> LoggedRequest {
     let mut body = if request.body.is_empty() || request.has_json_body() {
         serde_json::from_slice(&request.body).unwrap_or_default()
+    } else if request.has_xml_body() {
+        let text = String::from_utf8_lossy(&request.body);
+        XML_PASSWORD.replace_all(&text, "${1}hidden").into()
     } else {
         Value::from_iter(decode_form(&request.body))
     };

@@ -13,6 +13,7 @@ use crate::netbox::{self, Netbox, NetboxSnapshot};
 use crate::proxmox::{self, Proxmox};
 use crate::server::{Scheme, Server};
 use crate::simulator::Simulator;
+use crate::vcd::{self, Vcd, VcdSnapshot};
 use crate::{Fault, FaultHandle, LoggedRequest, ProxmoxSnapshot, World, WorldError, control};
 
 const SETTLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -23,6 +24,7 @@ pub struct Options {
     pub bind: IpAddr,
     pub proxmox_port: u16,
     pub netbox_port: u16,
+    pub vcd_port: u16,
     pub control_port: u16,
 }
 
@@ -32,6 +34,7 @@ impl Default for Options {
             bind: Ipv4Addr::LOCALHOST.into(),
             proxmox_port: 0,
             netbox_port: 0,
+            vcd_port: 0,
             control_port: 0,
         }
     }
@@ -43,6 +46,7 @@ impl Default for Options {
 pub struct Snapshot {
     pub proxmox: ProxmoxSnapshot,
     pub netbox: NetboxSnapshot,
+    pub vcd: VcdSnapshot,
 }
 
 /// The simulators and their control API. Everything stops when this is dropped.
@@ -57,6 +61,7 @@ pub(crate) struct Systems {
     pub(crate) gateway: Gateway,
     pub(crate) proxmox: Mutex<Proxmox>,
     pub(crate) netbox: Mutex<Netbox>,
+    pub(crate) vcd: Mutex<Vcd>,
 }
 
 impl Lab {
@@ -71,6 +76,7 @@ impl Lab {
             gateway: Gateway::default(),
             proxmox: Mutex::new(Proxmox::new(&world.proxmox).map_err(invalid)?),
             netbox: Mutex::new(Netbox::new(world.netbox)),
+            vcd: Mutex::new(Vcd::new(&world.vcd).map_err(invalid)?),
         });
         for fault in world.faults {
             lock(&systems.gateway.faults).arm(fault);
@@ -89,15 +95,22 @@ impl Lab {
             Scheme::Http,
             on_port(options.netbox_port),
         )?;
+        let vcd = serve(
+            &systems,
+            |all| &all.vcd,
+            Scheme::Https,
+            on_port(options.vcd_port),
+        )?;
         let control = control::serve(&systems, on_port(options.control_port))?;
 
         let mut environment = BTreeMap::from([("UNDERPIN_LAB_URL".to_owned(), control.url())]);
         environment.extend(proxmox::environment(&proxmox.url()));
         environment.extend(netbox::environment(&netbox.url()));
+        environment.extend(vcd::environment(&vcd.url(), &world.vcd));
         Ok(Self {
             systems,
             environment,
-            _servers: vec![proxmox, netbox, control],
+            _servers: vec![proxmox, netbox, vcd, control],
         })
     }
 
@@ -137,6 +150,16 @@ impl Lab {
     pub fn set_node_online(&self, node: &str, online: bool) -> bool {
         lock(&self.systems.proxmox).set_node_online(node, online)
     }
+
+    /// Ends every Cloud Director session, as if it had timed out.
+    pub fn expire_vcd_sessions(&self) {
+        lock(&self.systems.vcd).expire_sessions();
+    }
+
+    /// How many tasks Cloud Director has started.
+    pub fn vcd_task_count(&self) -> usize {
+        lock(&self.systems.vcd).task_count()
+    }
 }
 
 impl Drop for Lab {
@@ -150,11 +173,15 @@ impl Systems {
         Snapshot {
             proxmox: lock(&self.proxmox).snapshot(),
             netbox: lock(&self.netbox).snapshot(),
+            vcd: lock(&self.vcd).snapshot(),
         }
     }
 
     pub(crate) async fn settled(&self) {
-        while self.gateway.is_catching_up() || lock(&self.proxmox).is_busy() {
+        while self.gateway.is_catching_up()
+            || lock(&self.proxmox).is_busy()
+            || lock(&self.vcd).is_busy()
+        {
             tokio::time::sleep(SETTLE_POLL_INTERVAL).await;
         }
     }

@@ -1,4 +1,4 @@
-//! Simulators of Proxmox VE and NetBox, for tests, demos and rehearsals.
+//! Simulators of Proxmox VE, NetBox and Cloud Director, for tests, demos and rehearsals.
 //!
 //! A [`Lab`] serves a [`World`] over the real wire protocols, logs every request and fails on
 //! demand (see [`Fault`]).
@@ -14,6 +14,7 @@ mod netbox;
 mod proxmox;
 mod server;
 mod simulator;
+mod vcd;
 mod world;
 
 pub use fault::{Effect, Fault, FaultHandle, Matcher};
@@ -22,4 +23,8 @@ pub use lab::{Lab, Options, Snapshot};
 pub use netbox::{NetboxSnapshot, NetboxWorld};
 pub use proxmox::{GuestSnapshot, GuestStatus, ProxmoxSnapshot, ProxmoxWorld, VolumeSnapshot};
 pub use simulator::System;
+pub use vcd::{
+    VcdDiskSnapshot, VcdMetadataValue, VcdNetworkSnapshot, VcdNic, VcdSnapshot, VcdVappSnapshot,
+    VcdVmDisk, VcdVmSettings, VcdVmSnapshot, VcdWorld,
+};
 pub use world::{World, WorldError};

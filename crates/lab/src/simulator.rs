@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 pub enum System {
     Proxmox,
     Netbox,
+    Vcd,
 }
 
 /// A system without a network. Faults, logging and serving are the core's business.
@@ -67,6 +68,11 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    pub(crate) fn has_xml_body(&self) -> bool {
+        self.header("content-type")
+            .is_some_and(|kind| kind.contains("xml"))
     }
 
     pub(crate) fn has_json_body(&self) -> bool {

@@ -1,8 +1,8 @@
 //! The description of what exists when a lab starts.
 
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
-use crate::{Fault, NetboxWorld, ProxmoxWorld};
+use crate::{Fault, NetboxWorld, ProxmoxWorld, VcdWorld};
 
 /// The contents of a world file. A section left out is an empty system.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -10,9 +10,8 @@ use crate::{Fault, NetboxWorld, ProxmoxWorld};
 pub struct World {
     pub proxmox: ProxmoxWorld,
     pub netbox: NetboxWorld,
+    pub vcd: VcdWorld,
     pub faults: Vec<Fault>,
-    #[serde(deserialize_with = "refuse_vcd")]
-    vcd: (),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,12 +28,7 @@ impl World {
     pub fn from_json(text: &str) -> Result<Self, WorldError> {
         let world: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
         world.proxmox.check().map_err(WorldError::Inconsistent)?;
+        world.vcd.check().map_err(WorldError::Inconsistent)?;
         Ok(world)
     }
-}
-
-fn refuse_vcd<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
-    Err(de::Error::custom(
-        "Cloud Director is not simulated; remove the `vcd` section",
-    ))
 }

@@ -140,7 +140,7 @@ fn a_bad_world_names_its_mistake() {
             "Duplicate IP address found in global table",
         ),
         (
-            json!({ "addresses": [{ "address": "::1", "nat_inside": 1 }] }),
+            json!({ "vlans": [{ "vid": 1, "name": "one", "qinq_svlan": 1 }] }),
             "does not simulate",
         ),
         (

@@ -10,6 +10,7 @@ use super::fields::{
 use super::{DEVICE, INTERFACE, SITE, TENANT, VIRTUAL_MACHINE};
 use crate::netbox::schema::OnDelete::{Protect, SetNull};
 use crate::netbox::schema::{Choices, Field, Format, Kind, Model};
+use crate::netbox::store::{Cell, Record, Store};
 use crate::netbox::{ipam, ranges, services};
 
 pub(in crate::netbox) static ROLE: Model = Model {
@@ -181,8 +182,8 @@ pub(in crate::netbox) static IP_ADDRESS: Model = Model {
         reference("tenant", &TENANT, Protect),
         formatted("dns_name", 255, Format::DnsName, Some("")),
         Field::new("assigned_object", Kind::Generic(&[&INTERFACE])),
-        unsimulated("nat_inside"),
-        unsimulated_list("nat_outside"),
+        reference("nat_inside", &IP_ADDRESS, SetNull),
+        Field::new("nat_outside", Kind::Derived(nat_outside)),
     ],
     brief: &["family", "address", "description"],
     display: |address| address.get("address").to_string(),
@@ -262,3 +263,9 @@ const ADDRESS_ROLES: Choices = &[
     ("glbp", "GLBP"),
     ("carp", "CARP"),
 ];
+
+fn nat_outside(store: &Store, inside: &Record) -> Cell {
+    let referrers = store.referrers(inside.link());
+    let outside = referrers.filter(|(other, _)| other.model == inside.model);
+    Cell::Links(outside.map(|(other, _)| other.link()).collect())
+}

@@ -6,7 +6,6 @@ use super::*;
 fn a_mistake_in_a_world_is_named() {
     let guest = |config| json!({ "proxmox": { "nodes": ["a"], "guests": [{ "vmid": 100, "node": "a", "config": config }] } });
     for (world, complaint) in [
-        (json!({ "vcd": {} }), "Cloud Director is not simulated"),
         (json!({ "proxmox": { "node": [] } }), "unknown field `node`"),
         (
             json!({ "proxmox": { "guests": [{ "vmid": 100, "node": "a" }] } }),
