@@ -75,15 +75,6 @@ async fn every_acceptance_world_loads_with_its_configurations_intact() {
         }
         let text = fs::read_to_string(path).unwrap();
         let written: Value = serde_json::from_str(&text).unwrap();
-        if written.get("vcd").is_some() {
-            assert!(
-                World::from_json(&text)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("not simulated")
-            );
-            continue;
-        }
         let guests = Lab::start(World::from_json(&text).unwrap())
             .await
             .unwrap()
