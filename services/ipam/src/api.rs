@@ -1,5 +1,6 @@
 //! NetBox's REST API. Only a successful list that lacks an object says that it is gone.
 
+use crate::custom;
 use crate::record::{Fields, Model, Record, as_text};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value as Json;
@@ -220,13 +221,8 @@ impl Api {
             return Ok(Vec::new());
         }
         let doing = format!("create the {}", model.noun);
-        self.write(
-            Method::POST,
-            path,
-            items.iter().map(Fields::body).collect(),
-            &doing,
-        )
-        .await
+        let bodies = custom::bodies(self, &items.iter().collect::<Vec<_>>()).await?;
+        self.write(Method::POST, path, bodies, &doing).await
     }
 
     /// Changes all or none.
@@ -235,8 +231,9 @@ impl Api {
         model: &Model,
         changes: &[(u64, Fields)],
     ) -> Result<Vec<Record>, Error> {
-        let items = changes.iter().map(|(id, fields)| {
-            let mut body = fields.body();
+        let fields: Vec<_> = changes.iter().map(|(_, fields)| fields).collect();
+        let bodies = custom::bodies(self, &fields).await?;
+        let items = changes.iter().zip(bodies).map(|((id, _), mut body)| {
             body["id"] = (*id).into();
             body
         });

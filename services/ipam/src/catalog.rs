@@ -1,5 +1,11 @@
 //! The supported types: every argument, and the field of NetBox's that it stands for.
 
+mod inventory;
+mod lookups;
+
+pub(crate) use inventory::{NAME_LIMIT, slug};
+pub(crate) use lookups::LOOKUPS;
+
 use crate::field::Kind::{self, Choice, Derived, Flag, Generic, Integer, Reference, Text};
 use crate::field::Usage::{Computed, Defaults, Inherited, Required};
 use crate::field::{DESCRIPTION_LIMIT, Field};
@@ -11,14 +17,29 @@ use underpin_executor::Problem;
 use underpin_values::{Type, Value};
 
 const fn model(path: &'static str, noun: &'static str, key: &'static str) -> Model {
-    Model { path, noun, key }
+    Model {
+        path,
+        noun,
+        key,
+        label: "",
+    }
 }
 
-pub(crate) const ADDRESS: Model = model("ipam/ip-addresses", "IP address", "address");
+const fn labelled(label: &'static str, model: Model) -> Model {
+    Model { label, ..model }
+}
+
+pub(crate) const ADDRESS: Model = labelled(
+    "ipam.ipaddress",
+    model("ipam/ip-addresses", "IP address", "address"),
+);
 pub(crate) const TAG: Model = model("extras/tags", "tag", "name");
 pub(crate) const VRF: Model = model("ipam/vrfs", "VRF", "name");
-const PREFIX: Model = model("ipam/prefixes", "prefix", "prefix");
-const RANGE: Model = model("ipam/ip-ranges", "IP range", "display");
+const PREFIX: Model = labelled("ipam.prefix", model("ipam/prefixes", "prefix", "prefix"));
+const RANGE: Model = labelled(
+    "ipam.iprange",
+    model("ipam/ip-ranges", "IP range", "start_address"),
+);
 const ROLE: Model = model("ipam/roles", "role", "name");
 const VLAN: Model = model("ipam/vlans", "VLAN", "name");
 const TENANT: Model = model("tenancy/tenants", "tenant", "name");
@@ -27,18 +48,32 @@ const SITE_GROUP: Model = model("dcim/site-groups", "site group", "name");
 const LOCATION: Model = model("dcim/locations", "location", "name");
 const REGION: Model = model("dcim/regions", "region", "name");
 const DEVICE_INTERFACE: Model = model("dcim/interfaces", "device interface", "name");
-const VM_INTERFACE: Model = model("virtualization/interfaces", "VM interface", "name");
+pub(crate) const VM_INTERFACE: Model = model("virtualization/interfaces", "VM interface", "name");
+pub(crate) const MACHINE: Model = labelled(
+    "virtualization.virtualmachine",
+    model("virtualization/virtual-machines", "virtual machine", "name"),
+);
+pub(crate) const DISK: Model = labelled(
+    "virtualization.virtualdisk",
+    model("virtualization/virtual-disks", "virtual disk", "name"),
+);
+pub(crate) const MAC: Model = model("dcim/mac-addresses", "MAC address", "mac_address");
+pub(crate) const DEVICE: Model = model("dcim/devices", "device", "name");
+pub(crate) const CUSTOM_FIELD: Model = model("extras/custom-fields", "custom field", "name");
+const SERVICE: Model = labelled("ipam.service", model("ipam/services", "service", "name"));
+const CLUSTER: Model = model("virtualization/clusters", "cluster", "name");
+const DEVICE_ROLE: Model = model("dcim/device-roles", "device role", "name");
+const PLATFORM: Model = model("dcim/platforms", "platform", "name");
 
 const fn reference(argument: &'static str, name: &'static str, model: &'static Model) -> Field {
     Field::new(argument, Reference(model)).stored_as(name)
 }
 
-const COMMON: &[Field] = &[
-    Field::new("description", Text(DESCRIPTION_LIMIT)),
-    reference("tenant_id", "tenant", &TENANT),
-    Field::new("tags", Kind::Tags),
-    Field::new("custom_fields", Kind::CustomFields),
-];
+const DESCRIPTION: Field = Field::new("description", Text(DESCRIPTION_LIMIT));
+const TENANT_ID: Field = reference("tenant_id", "tenant", &TENANT);
+const TAGS: Field = Field::new("tags", Kind::Tags);
+const CUSTOM_FIELDS: Field = Field::new("custom_fields", Kind::CustomFields);
+const COMMON: &[Field] = &[DESCRIPTION, TENANT_ID, TAGS, CUSTOM_FIELDS];
 
 const VRF_ID: Field = reference("vrf_id", "vrf", &VRF);
 
@@ -105,6 +140,8 @@ const PREFIX_FLAGS: &[Field] = &[
 const PREFIX_PLACE: &[Field] = &[
     reference("vlan_id", "vlan", &VLAN),
     reference("role_id", "role", &ROLE),
+];
+const SCOPE: &[Field] = &[
     Field::new("site_id", Generic("dcim.site", &SITE)).stored_as("scope"),
     Field::new("site_group_id", Generic("dcim.sitegroup", &SITE_GROUP)).stored_as("scope"),
     Field::new("location_id", Generic("dcim.location", &LOCATION)).stored_as("scope"),
@@ -112,7 +149,7 @@ const PREFIX_PLACE: &[Field] = &[
 ];
 const ONE_SCOPE: Rule = Rule::AtMostOne(&["site_id", "site_group_id", "location_id", "region_id"]);
 
-pub(crate) const RESOURCES: &[Resource] = &[
+const RESOURCES: &[Resource] = &[
     Resource {
         name: "netbox_available_ip_address",
         model: &ADDRESS,
@@ -176,6 +213,7 @@ pub(crate) const RESOURCES: &[Resource] = &[
             ],
             PREFIX_FLAGS,
             PREFIX_PLACE,
+            SCOPE,
             COMMON,
         ],
         rules: &[ONE_SCOPE],
@@ -190,56 +228,13 @@ pub(crate) const RESOURCES: &[Resource] = &[
             &[NETWORK.used(Required), PREFIX_STATUS.used(Required), VRF_ID],
             PREFIX_FLAGS,
             PREFIX_PLACE,
+            SCOPE,
             COMMON,
         ],
         rules: &[ONE_SCOPE],
         uniqueness: Uniqueness::NetworkInVrf,
     },
 ];
-
-pub(crate) const LOOKUPS: &[Lookup] = &[Lookup {
-    name: "netbox_prefix",
-    model: &PREFIX,
-    fields: &[
-        &[
-            Field::new("id", Integer(i64::MAX as u64)),
-            NETWORK,
-            Field::new("cidr", Kind::Network).stored_as("prefix"),
-            Field::new("status", Text(50)),
-            VRF_ID,
-            Field::new("family", Integer(6)),
-            Field::new(
-                "vlan_vid",
-                Derived(
-                    || Type::Number,
-                    |prefix| prefix["vlan"]["vid"].as_u64().into(),
-                ),
-            ),
-            Field::new("tag", Text(100)),
-            Field::new("tag__n", Text(100)),
-        ],
-        PREFIX_PLACE,
-        COMMON,
-    ],
-    filters: &[
-        ("prefix", "prefix"),
-        ("cidr", "prefix"),
-        ("description", "description"),
-        ("family", "family"),
-        ("status", "status"),
-        ("vrf_id", "vrf_id"),
-        ("vlan_id", "vlan_id"),
-        ("vlan_vid", "vlan_vid"),
-        ("tenant_id", "tenant_id"),
-        ("site_id", "site_id"),
-        ("role_id", "role_id"),
-        ("tag", "tag"),
-        ("tag__n", "tag__n"),
-        ("custom_fields", "cf_"),
-    ],
-    deprecated: &[("cidr", "use `prefix`")],
-    rules: &[Rule::AtMostOne(&["prefix", "cidr"])],
-}];
 
 fn nat_address() -> Type {
     Type::object([
@@ -268,9 +263,24 @@ fn nat_outside(address: &Json) -> Value {
     Value::list(nat_address(), addresses)
 }
 
+/// The fields that NetBox may change by itself when this one changes.
+pub(crate) fn followers(name: &str) -> &'static [&'static str] {
+    match name {
+        "cluster" | "device" => &["site"],
+        "disk" => &["disk"],
+        "mode" => &["untagged_vlan", "tagged_vlans"],
+        "mac_address" => &["primary_mac_address"],
+        "start_address" | "end_address" => &["size"],
+        _ => &[],
+    }
+}
+
+pub(crate) fn resources() -> impl Iterator<Item = &'static Resource> {
+    RESOURCES.iter().chain(inventory::RESOURCES)
+}
+
 pub(crate) fn resource(name: &str) -> Result<&'static Resource, Problem> {
-    RESOURCES
-        .iter()
+    resources()
         .find(|resource| resource.name == name)
         .ok_or_else(|| unsupported(name))
 }

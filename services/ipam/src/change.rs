@@ -1,7 +1,8 @@
-//! Updates and deletes, each with its undo. Both read first, and touch only what proves to be ours.
+//! Updates, parking and deletes, each with its undo. Both read first, and touch only what proves to be ours.
 
 use crate::api::Api;
-use crate::catalog::ADDRESS;
+use crate::catalog::{self, ADDRESS, NAME_LIMIT};
+use crate::field::Usage;
 use crate::provider::Netbox;
 use crate::record::{Fields, Model, Record};
 use crate::resource::{Intent, Resource, stored_id};
@@ -27,31 +28,74 @@ pub(crate) type Attempted<T> = Result<T, Failure>;
 
 impl Batch<'_> {
     pub(crate) async fn update(&self) -> Attempted<Vec<Outcome>> {
-        let (mut edits, mut checkpoints) = (Vec::new(), Vec::new());
-        for (task, record) in self.job.tasks.iter().zip(self.owned().await?) {
-            let Some(record) = record else {
-                edits.push(Err(self.vanished()));
-                continue;
-            };
+        let wanted = |task: &Task, record: &Record| {
             let config = self
                 .resource
-                .heeded(self.intent(task), &task.ignored, &record);
+                .heeded(self.intent(task), &task.ignored, record);
             let intent = Intent {
                 config: &config,
                 ..self.intent(task)
             };
-            let wanted = self.resource.wanted(intent, &record.fields);
+            self.resource.wanted(intent, &record.fields)
+        };
+        Ok(self.done(self.rewrite(self.owned().await?, wanted).await?))
+    }
+
+    /// Frees each record's name for its successor. It is undone like an update.
+    pub(crate) async fn park(&self) -> Attempted<Vec<Outcome>> {
+        let aside = |task: &Task, record: &Record| {
+            let (mut fields, name) = (Fields::default(), record.fields.text("name"));
+            if !task.marker.is_on(name) {
+                fields.set("name", task.marker.append_within(name, NAME_LIMIT));
+            }
+            fields
+        };
+        let records = self.owned().await?;
+        let parked = self.rewrite(records.clone(), aside).await?;
+        let outcome = |((task, record), parked): ((&Task, Option<Record>), Attempted<Record>)| {
+            // One that is gone is in nobody's way.
+            record.map(|_| parked).transpose()?;
+            Ok(Done::with(task.stored()?.clone()))
+        };
+        Ok(self
+            .job
+            .tasks
+            .iter()
+            .zip(records)
+            .zip(parked)
+            .map(outcome)
+            .collect())
+    }
+
+    /// Journals what each record holds, and then gives it what is wanted.
+    async fn rewrite(
+        &self,
+        records: Vec<Option<Record>>,
+        wanted: impl Fn(&Task, &Record) -> Fields,
+    ) -> Attempted<Vec<Attempted<Record>>> {
+        let (mut edits, mut checkpoints) = (Vec::new(), Vec::new());
+        for (task, record) in self.job.tasks.iter().zip(records) {
+            let Some(record) = record else {
+                edits.push(Err(self.vanished()));
+                continue;
+            };
+            let wanted = wanted(task, &record);
             // What an earlier attempt recorded is older, and so is what to go back to.
             let earlier = task.saved::<Earlier>()?.unwrap_or_default().fields;
-            let fields = record
-                .fields
-                .named_by(&wanted.unmet_by(&record.fields))
-                .and(&earlier);
+            let changes = wanted.unmet_by(&record.fields);
+            let mut fields = record.fields.named_by(&changes);
+            let followers = changes.0.keys().flat_map(|name| catalog::followers(name));
+            for name in
+                followers.filter(|name| self.resource.writable().any(|field| field.name == **name))
+            {
+                fields.set(name, record.fields.get(name).clone());
+            }
+            let fields = fields.and(&earlier);
             checkpoints.push((task, Earlier { fields }));
             edits.push(Ok((record, wanted)));
         }
         self.job.checkpoint(&checkpoints).await?;
-        Ok(self.done(self.edit(edits).await?))
+        self.edit(edits).await
     }
 
     pub(crate) async fn undo_update(&self) -> Attempted<Vec<Outcome>> {
@@ -81,6 +125,7 @@ impl Batch<'_> {
     }
 
     pub(crate) async fn delete(&self) -> Attempted<Vec<Outcome>> {
+        self.await_earlier_delete().await?;
         let doomed = self
             .owned()
             .await?
@@ -88,6 +133,24 @@ impl Batch<'_> {
             .map(Vec::from_iter)
             .collect();
         self.remove(doomed).await
+    }
+
+    /// An abandoned delete of a list goes on running, and its records stay visible until it ends.
+    /// Deleting its first record alone waits for that row, without queueing the whole list again.
+    async fn await_earlier_delete(&self) -> Attempted<()> {
+        let tasks = &self.job.tasks;
+        if tasks.len() > 1 && tasks.iter().any(|task| task.attempt > 1) {
+            let ids = self.owned().await?.into_iter().flatten();
+            let first = Vec::from_iter(ids.map(|record| record.id).min());
+            remove(
+                &self.netbox.api,
+                self.resource.model,
+                &first,
+                Some(self.job),
+            )
+            .await?;
+        }
+        Ok(())
     }
 
     /// A delete can be taken back only if it did not happen.
@@ -147,7 +210,7 @@ impl Batch<'_> {
     }
 
     /// Each task's record, if it exists and is still the stored object.
-    async fn owned(&self) -> Attempted<Vec<Option<Record>>> {
+    pub(crate) async fn owned(&self) -> Attempted<Vec<Option<Record>>> {
         let stored: Vec<_> = self
             .job
             .tasks
@@ -173,13 +236,18 @@ impl Batch<'_> {
     /// Gives each record its wanted fields, and checks that NetBox kept them.
     pub(crate) async fn edit(
         &self,
-        edits: Vec<Attempted<(Record, Fields)>>,
+        mut edits: Vec<Attempted<(Record, Fields)>>,
     ) -> Attempted<Vec<Attempted<Record>>> {
+        for (record, wanted) in edits.iter_mut().flatten() {
+            self.edit_mac_record(record, wanted).await?;
+        }
         let (api, model) = (&self.netbox.api, self.resource.model);
-        let changes = edits
-            .iter()
-            .flatten()
-            .map(|(record, wanted)| (record.id, wanted.unmet_by(&record.fields)));
+        let changes = edits.iter().flatten().map(|(record, wanted)| {
+            (
+                record.id,
+                wanted.unmet_by(&record.fields).accompanied(&record.fields),
+            )
+        });
         let changes: Vec<_> = changes.filter(|(_, changes)| !changes.is_empty()).collect();
         let mut results: BTreeMap<u64, Attempted<Record>> = BTreeMap::new();
         let mut requests: Vec<&[(u64, Fields)]> = changes.chunks(changes.len().max(1)).collect();
@@ -199,7 +267,14 @@ impl Batch<'_> {
         let verify = |edit: Attempted<(Record, Fields)>| {
             let (record, wanted) = edit?;
             let record = results.remove(&record.id).unwrap_or(Ok(record))?;
-            match wanted.unmet_by(&record.fields).0.keys().next() {
+            let is_refilled = |name: &str| {
+                let mut inherited = self
+                    .resource
+                    .fields()
+                    .filter(|field| field.usage == Usage::Inherited);
+                wanted.get(name).is_null() && inherited.any(|field| field.name == name)
+            };
+            match wanted.unmet_by(&record.fields).0.keys().find(|name| !is_refilled(name)) {
                 None => Ok(record),
                 Some(name) => Err(Problem::error(format!("NetBox did not keep `{name}` of {}", record.title(model)))
                     .hint("check that this version of NetBox has the field, and that no custom rule changes it")

@@ -1,11 +1,11 @@
 //! Compares the files with NetBox, and adopts what exists.
 
-use crate::field::{Kind, Usage};
+use crate::field::{Field, Kind, Usage};
 use crate::preflight::Preflight;
 use crate::provider::Netbox;
 use crate::record::{Fields, Record, Tags};
 use crate::resource::{Intent, Resource, stored_id};
-use crate::{api, catalog};
+use crate::{api, catalog, machine};
 use std::collections::BTreeMap;
 use underpin_executor::{
     Action, Comparison, Difference, Impact, Object, Operation, Presence, Problem, Session, Subject,
@@ -13,7 +13,8 @@ use underpin_executor::{
 };
 use underpin_values::{Type, Value};
 
-const BATCH_SIZE: u32 = 50;
+/// Small, so that even a busy NetBox ends a request soon, and a lost attempt costs little.
+const BATCH_SIZE: u32 = 25;
 /// NetBox writes addresses one request at a time, so more jobs would only wait there.
 const PARALLEL_JOBS: u32 = 2;
 
@@ -69,7 +70,9 @@ pub(crate) fn unconnected(subject: &Subject) -> Result<Comparison, Problem> {
     let mut plan = Plan::new(subject)?;
     plan.decide("", &Tags::new());
     let planned = &mut plan.comparison.planned;
-    *planned = planned.with("tags_all", Value::unknown(Type::set(Type::String)));
+    if plan.resource.takes_tags() {
+        *planned = planned.with("tags_all", Value::unknown(Type::set(Type::String)));
+    }
     Ok(plan.comparison)
 }
 
@@ -89,6 +92,17 @@ impl<'a> Plan<'a> {
         matches!(self.comparison.action, Action::Create | Action::Replace)
     }
 
+    pub(crate) fn removes(&self) -> bool {
+        matches!(self.comparison.action, Action::Delete | Action::Replace)
+    }
+
+    /// Whether an argument for this field of NetBox's is not known yet.
+    pub(crate) fn is_open(&self, name: &str) -> bool {
+        let mut fields = self.resource.writable().filter(|field| field.name == name);
+        (self.subject.config.as_ref())
+            .is_some_and(|config| fields.any(|field| config.get(field.argument).is_unknown()))
+    }
+
     fn observe(&mut self, found: Option<&Found>) -> Result<(), Problem> {
         let Some(stored) = &self.subject.stored else {
             return Ok(());
@@ -99,7 +113,9 @@ impl<'a> Plan<'a> {
             return Ok(());
         };
         let id = stored_id(stored)?;
-        self.comparison.presence = match found.as_ref().map_err(Clone::clone)?.get(&id) {
+        let record = found.as_ref().map_err(Clone::clone)?.get(&id);
+        let record = record.and_then(|record| self.resource.view(&stored.attributes, record));
+        self.comparison.presence = match &record {
             None => Presence::Absent,
             Some(record) if self.resource.owns(stored, record)? => {
                 self.record = Some(record.clone());
@@ -150,6 +166,12 @@ impl<'a> Plan<'a> {
                 ..intent
             });
         }
+        // Whatever refers to a tag's new name is then checked and written once the tag has it. That
+        // holds whichever replica plans it, and also if an old tag of that name takes its uses along.
+        if resource.model.path == catalog::TAG.path && self.changes.0.contains_key("name") {
+            let planned = &mut self.comparison.planned;
+            *planned = planned.with("name", Value::unknown(Type::String));
+        }
         self.offer_work(endpoint);
     }
 
@@ -161,7 +183,7 @@ impl<'a> Plan<'a> {
             .with("id", Value::unknown(Type::String));
         for field in resource.fields() {
             let is_inherited =
-                field.usage == Usage::Inherited && !field.is_set(intent.config.get(field.argument));
+                field.usage == Usage::Inherited && self.changes.get(field.name).is_null();
             if field.usage == Usage::Computed || is_inherited {
                 planned = planned.with(field.argument, Value::unknown(field.ty()));
             }
@@ -191,6 +213,17 @@ impl<'a> Plan<'a> {
         {
             planned = planned.with(field.argument, live.get(field.argument));
         }
+        let is_changing = |field: &&Field| {
+            self.changes.0.contains_key(field.name) || !config.get(field.argument).is_wholly_known()
+        };
+        for cause in resource.writable().filter(is_changing) {
+            let follows = |field: &&Field| catalog::followers(cause.name).contains(&field.name);
+            for field in resource.fields().filter(follows) {
+                if !field.is_set(config.get(field.argument)) {
+                    planned = planned.with(field.argument, Value::unknown(field.ty()));
+                }
+            }
+        }
         let planned = with_unknowns(planned, &config);
 
         let declared = intent
@@ -216,7 +249,6 @@ impl<'a> Plan<'a> {
                 differences.push(difference(field.argument, now, Impact::Replace));
             }
         }
-        let replaces = self.subject.force_replace || !differences.is_empty();
         for field in resource.writable() {
             let (before, now) = (declared.get(field.argument), config.get(field.argument));
             let is_mentioned = field.is_set(now) || field.is_set(before);
@@ -227,7 +259,11 @@ impl<'a> Plan<'a> {
                 differences.push(difference(
                     field.argument,
                     planned.get(field.argument),
-                    Impact::Live,
+                    if field.is_fixed {
+                        Impact::Replace
+                    } else {
+                        Impact::Live
+                    },
                 ));
             } else if changes && matches!(field.kind, Kind::Tags) {
                 differences.push(difference(
@@ -237,6 +273,10 @@ impl<'a> Plan<'a> {
                 ));
             }
         }
+        let replaces = self.subject.force_replace
+            || differences
+                .iter()
+                .any(|difference| difference.impact == Impact::Replace);
         self.comparison.planned = planned;
         self.after = Some(after);
         match () {
@@ -248,9 +288,14 @@ impl<'a> Plan<'a> {
 
     fn offer_work(&mut self, endpoint: &str) {
         let work = |operation| {
-            Work::new(operation)
+            let work = Work::new(operation)
                 .batched(self.resource.name, BATCH_SIZE)
-                .limited(format!("netbox:{endpoint}"), PARALLEL_JOBS)
+                .limited(format!("netbox:{endpoint}"), PARALLEL_JOBS);
+            // NetBox saves a machine whole, so of two writes at once, one could be lost.
+            match machine::is_written_by(self.resource) {
+                true => work.limited(format!("netbox:{endpoint}:machines"), 1),
+                false => work,
+            }
         };
         let delete = || {
             let title = self
@@ -258,8 +303,9 @@ impl<'a> Plan<'a> {
                 .as_ref()
                 .map(|record| record.title(self.resource.model));
             work(Operation::Delete).irreversible(format!(
-                "{} is deleted from NetBox",
-                title.unwrap_or_default()
+                "{} is deleted from NetBox{}",
+                title.unwrap_or_default(),
+                machine::contents(self.resource)
             ))
         };
         self.comparison.work = match self.comparison.action {
@@ -269,6 +315,9 @@ impl<'a> Plan<'a> {
             Action::Delete => vec![delete()],
             Action::None | Action::Read => Vec::new(),
         };
+        if self.removes() && self.resource.can_park() {
+            self.comparison.work.push(work(Operation::Park));
+        }
     }
 }
 
@@ -312,6 +361,7 @@ pub(crate) async fn import(
         }
     };
     let record = netbox.api.by_id(resource.model, &[id]).await?.remove(&id);
+    let record = record.and_then(|record| resource.view(&config, &record));
     let record = record.ok_or_else(|| {
         Problem::error(format!(
             "NetBox has no {} with id {id}",

@@ -87,12 +87,10 @@ impl Batch<'_> {
 
     pub(crate) async fn undo_create(&self) -> Attempted<Vec<Outcome>> {
         let creations = self.recover().await?.into_iter();
-        self.remove(
-            creations
-                .map(|creation| creation.records.into_values().collect())
-                .collect(),
-        )
-        .await
+        let made = creations.map(|creation| creation.records.into_values().collect());
+        let outcomes = self.remove(made.collect()).await?;
+        self.restore_disk_sizes().await?;
+        Ok(outcomes)
     }
 
     /// Finds what earlier attempts made.

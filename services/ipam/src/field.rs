@@ -3,11 +3,15 @@
 use crate::record::{CUSTOM_FIELD, Fields, Model, Record, Tags, as_text};
 use ipnet::IpNet;
 use serde_json::{Value as Json, json};
+use std::collections::BTreeSet;
 use underpin_executor::Problem;
 use underpin_values::{Type, Value};
 
 pub(crate) const DESCRIPTION_LIMIT: usize = 200;
 const DNS_NAME_LIMIT: usize = 255;
+const MEGABYTES_PER_GIGABYTE: f64 = 1000.0;
+/// The most that NetBox's counts and sizes can hold.
+pub(crate) const SIZE_LIMIT: u64 = i32::MAX as u64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
@@ -16,15 +20,19 @@ pub(crate) struct Field {
     pub(crate) name: &'static str,
     pub(crate) kind: Kind,
     pub(crate) usage: Usage,
+    /// NetBox cannot change it, so a change replaces the object.
+    pub(crate) is_fixed: bool,
+    /// What to write instead, if it is deprecated.
+    pub(crate) advice: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Usage {
     Required,
     Optional,
-    /// Optional, and this text if it is left out.
+    /// Optional, and this if it is left out.
     Defaults(&'static str),
-    /// Optional, and taken from the parent if it is left out.
+    /// Optional, and filled in by NetBox if it is left out.
     Inherited,
     Computed,
 }
@@ -33,19 +41,36 @@ pub(crate) enum Usage {
 pub(crate) enum Kind {
     /// Of at most this many characters.
     Text(usize),
+    /// Text that passes the test, which the words describe.
+    Pattern(fn(&str) -> bool, &'static str),
     DnsName,
+    Mac,
+    /// An object, which the files hold as JSON text.
+    Document,
     Choice(&'static [&'static str]),
     Flag,
     /// From zero up to this.
     Integer(u64),
+    /// From one up to this.
+    Positive(u64),
+    /// A count of processors, in hundredths.
+    Processors,
+    /// A size that NetBox holds in megabytes.
+    Gigabytes,
+    /// A list of one port.
+    Port,
+    Ports,
     /// A host with its mask.
     Address,
     Network,
     Reference(&'static Model),
+    References(&'static Model),
     /// A reference held in `<name>_type` and `<name>_id`, where the type is this.
     Generic(&'static str, &'static Model),
     Tags,
     CustomFields,
+    /// The provider accepts it, and sends it nowhere.
+    Inert(fn() -> Type),
     /// Only ever read: its type, and how to find it in the object that NetBox returned.
     Derived(fn() -> Type, fn(&Json) -> Value),
 }
@@ -58,6 +83,8 @@ impl Field {
             name: argument,
             kind,
             usage: Usage::Optional,
+            is_fixed: false,
+            advice: None,
         }
     }
 
@@ -69,22 +96,41 @@ impl Field {
         Self { usage, ..self }
     }
 
+    pub(crate) const fn fixed(self) -> Self {
+        Self {
+            is_fixed: true,
+            ..self
+        }
+    }
+
+    pub(crate) const fn deprecated(self, advice: &'static str) -> Self {
+        Self {
+            advice: Some(advice),
+            ..self
+        }
+    }
+
     pub(crate) fn ty(&self) -> Type {
         match self.kind {
             Kind::Text(_) | Kind::DnsName | Kind::Choice(_) | Kind::Address | Kind::Network => {
                 Type::String
             }
+            Kind::Pattern(..) | Kind::Mac | Kind::Document => Type::String,
+            Kind::Positive(_) | Kind::Processors | Kind::Gigabytes | Kind::Port => Type::Number,
+            Kind::Ports | Kind::References(_) => Type::set(Type::Number),
             Kind::Flag => Type::Bool,
             Kind::Integer(_) | Kind::Reference(_) | Kind::Generic(..) => Type::Number,
             Kind::Tags => Type::set(Type::String),
             Kind::CustomFields => Type::map(Type::String),
-            Kind::Derived(ty, _) => ty(),
+            Kind::Derived(ty, _) | Kind::Inert(ty) => ty(),
         }
     }
 
     pub(crate) fn referenced(&self) -> Option<&'static Model> {
         match self.kind {
-            Kind::Reference(model) | Kind::Generic(_, model) => Some(model),
+            Kind::Reference(model) | Kind::References(model) | Kind::Generic(_, model) => {
+                Some(model)
+            }
             _ => None,
         }
     }
@@ -107,7 +153,43 @@ impl Field {
         }
         let text = value.as_str().unwrap_or_default().trim();
         let is_within = |limit| value.as_u64().is_some_and(|number| number <= limit);
+        let is_positive = |value: &Value, limit| {
+            value
+                .as_u64()
+                .is_some_and(|number| (1..=limit).contains(&number))
+        };
+        let are_positive = |limit| {
+            value
+                .elements()
+                .iter()
+                .all(|element| is_positive(element, limit))
+        };
         let rule = match self.kind {
+            Kind::Pattern(test, words) if !test(text) => format!("be {words}"),
+            Kind::Mac if mac(text).is_none() => {
+                "be a MAC address, such as 02:00:00:00:00:01".to_owned()
+            }
+            Kind::Document if document(text).is_none() => {
+                "be a JSON object, such as `jsonencode` makes".to_owned()
+            }
+            Kind::Positive(limit) if !is_positive(value, limit) => {
+                format!("be a whole number from 1 to {limit}")
+            }
+            Kind::Processors if !decimal(value).is_some_and(is_processor_count) => {
+                "be from 0.01 to 9999.99, with at most two decimals".to_owned()
+            }
+            Kind::Gigabytes if megabytes(value).is_none() => {
+                format!("be from 0 to {}", SIZE_LIMIT / 1000)
+            }
+            Kind::Port if !is_positive(value, u16::MAX.into()) => {
+                "be a port from 1 to 65535".to_owned()
+            }
+            Kind::Ports if value.elements().is_empty() || !are_positive(u16::MAX.into()) => {
+                "hold one or more ports from 1 to 65535".to_owned()
+            }
+            Kind::References(_) if !are_positive(i64::MAX as u64) => {
+                "hold only NetBox ids".to_owned()
+            }
             Kind::Text(limit) if text.chars().count() > limit => {
                 format!("hold at most {limit} characters")
             }
@@ -136,10 +218,11 @@ impl Field {
                 }
                 Ok(_) => return Ok(()),
             },
-            _ if value
-                .elements()
-                .iter()
-                .any(|tag| tag.as_str().is_none_or(str::is_empty)) =>
+            Kind::Tags
+                if value
+                    .elements()
+                    .iter()
+                    .any(|tag| tag.as_str().is_none_or(str::is_empty)) =>
             {
                 "hold no null or empty element".to_owned()
             }
@@ -156,14 +239,29 @@ impl Field {
         let text = value.as_str().unwrap_or_default().trim();
         let number = value.as_u64().filter(|_| self.is_set(value));
         match (self.kind, self.usage) {
-            (_, Usage::Defaults(default)) if text.is_empty() => fields.set(self.name, default),
-            (Kind::Text(_), _) => fields.set(self.name, text),
+            (_, Usage::Defaults(default)) if !self.is_set(value) => match self.ty() {
+                Type::String => fields.set(self.name, default),
+                _ => fields.set(self.name, default.parse::<Json>().ok()),
+            },
+            (Kind::Text(_) | Kind::Pattern(..), _) => fields.set(self.name, text),
+            (Kind::Mac, _) => fields.set(self.name, mac(text)),
+            (Kind::Document, _) => fields.set(self.name, document(text)),
+            (Kind::Processors, _) => fields.set(self.name, decimal(value)),
+            (Kind::Gigabytes, _) => fields.set(self.name, megabytes(value)),
+            (Kind::Port, _) => fields.set(self.name, Vec::from_iter(number)),
+            (Kind::Ports | Kind::References(_), _) => {
+                let numbers: BTreeSet<_> =
+                    value.elements().iter().filter_map(Value::as_u64).collect();
+                fields.set(self.name, json!(numbers));
+            }
             (Kind::DnsName, _) => fields.set(self.name, text.to_lowercase()),
             (Kind::Choice(_), _) => {
                 fields.set(self.name, Some(text).filter(|text| !text.is_empty()))
             }
             (Kind::Flag, _) => fields.set(self.name, value.as_bool().unwrap_or(false)),
-            (Kind::Integer(_) | Kind::Reference(_), _) => fields.set(self.name, number),
+            (Kind::Integer(_) | Kind::Positive(_) | Kind::Reference(_), _) => {
+                fields.set(self.name, number)
+            }
             (Kind::Address | Kind::Network, _) => {
                 fields.set(
                     self.name,
@@ -180,7 +278,7 @@ impl Field {
                     fields.set(&format!("{CUSTOM_FIELD}{name}"), value.as_str());
                 }
             }
-            (Kind::Derived(..), _) => {}
+            (Kind::Derived(..) | Kind::Inert(_), _) => {}
         }
         fields
     }
@@ -200,7 +298,15 @@ impl Field {
                 as_text(json).into()
             }
             Kind::Flag => json.as_bool().unwrap_or(false).into(),
-            Kind::Integer(_) | Kind::Reference(_) => json.as_u64().into(),
+            Kind::Pattern(..) | Kind::Mac | Kind::Document => as_text(json).into(),
+            Kind::Integer(_) | Kind::Positive(_) | Kind::Reference(_) => json.as_u64().into(),
+            Kind::Processors => number(json.as_f64()),
+            Kind::Gigabytes => number(json.as_f64().map(|size| size / MEGABYTES_PER_GIGABYTE)),
+            Kind::Port => json[0].as_u64().filter(|_| json[1].is_null()).into(),
+            Kind::Ports | Kind::References(_) => {
+                let numbers = json.as_array().into_iter().flatten();
+                Value::set(Type::Number, numbers.map(|number| number.as_u64().into()))
+            }
             Kind::Generic(label, _) => {
                 let id = fields.get(&format!("{}_id", self.name)).as_u64();
                 id.filter(|_| fields.text(&format!("{}_type", self.name)) == label)
@@ -214,7 +320,7 @@ impl Field {
                 });
                 Value::map(Type::String, custom)
             }
-            Kind::Derived(ty, _) => Value::null(ty()),
+            Kind::Derived(ty, _) | Kind::Inert(ty) => Value::null(ty()),
         }
     }
 
@@ -233,6 +339,38 @@ pub(crate) fn tags(value: &Value) -> Tags {
         .filter_map(Value::as_str)
         .map(str::to_owned)
         .collect()
+}
+
+pub(crate) fn number(number: Option<f64>) -> Value {
+    number.map_or(Value::null(Type::Number), |number| {
+        Value::from_json(&number.into())
+    })
+}
+
+fn decimal(value: &Value) -> Option<f64> {
+    value.to_json().unwrap_or_default().as_f64()
+}
+
+fn is_processor_count(count: f64) -> bool {
+    (0.01..10_000.0).contains(&count) && (count * 100.0).round() / 100.0 == count
+}
+
+fn megabytes(gigabytes: &Value) -> Option<u64> {
+    let size = (decimal(gigabytes)? * MEGABYTES_PER_GIGABYTE).round();
+    (0.0..=SIZE_LIMIT as f64)
+        .contains(&size)
+        .then_some(size as u64)
+}
+
+fn document(text: &str) -> Option<Json> {
+    text.parse().ok().filter(Json::is_object)
+}
+
+/// As NetBox spells it.
+fn mac(text: &str) -> Option<String> {
+    let octets: Vec<_> = text.split([':', '-']).collect();
+    let is_octet = |octet: &&str| octet.len() == 2 && octet.chars().all(|c| c.is_ascii_hexdigit());
+    (octets.len() == 6 && octets.iter().all(is_octet)).then(|| octets.join(":").to_uppercase())
 }
 
 fn is_dns_name(text: &str) -> bool {

@@ -1,15 +1,22 @@
-//! Addresses and prefixes in NetBox, in the vocabulary of the provider `e-breuninger/netbox`.
+//! Addresses, prefixes and virtual machines in NetBox, in the vocabulary of the provider `e-breuninger/netbox`.
 //!
 //! `catalog` holds the tables of types and arguments that the other modules work from.
+//! `pool` stands apart: it hands out addresses without NetBox.
 
 mod api;
 mod catalog;
 mod change;
+mod claims;
 mod compare;
 mod create;
+mod custom;
+mod devices;
 mod field;
 mod lookup;
+mod machine;
+mod pool;
 mod preflight;
+mod primary;
 mod provider;
 mod record;
 mod resource;
@@ -21,5 +28,5 @@ use std::sync::Arc;
 use underpin_executor::Executor;
 
 pub fn executor() -> Arc<dyn Executor> {
-    Arc::new(provider::Ipam)
+    Arc::new(pool::WithPools(provider::Ipam))
 }

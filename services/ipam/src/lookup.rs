@@ -1,14 +1,16 @@
-//! Data sources: each finds exactly one object.
+//! The data sources that find exactly one object.
 
 use crate::api::{Api, Query as Filter};
-use crate::catalog;
-use crate::field::{Field, Kind};
-use crate::record::{Model, Record, as_text};
+use crate::field::{Field, Kind, Usage};
+use crate::record::{Model, Record, as_text, host};
 use crate::resource::{Rule, check};
+use crate::{catalog, devices};
 use underpin_executor::{Problem, Query, Session};
 use underpin_values::{Schema, Value};
 
 const MATCHES_NAMED: usize = 3;
+/// NetBox's filter of this name finds a range only by an address with the range's own mask.
+const CONTAINS: &str = "contains";
 
 pub(crate) struct Lookup {
     pub(crate) name: &'static str,
@@ -37,6 +39,9 @@ impl Lookup {
         let schema =
             self.fields()
                 .fold(Schema::new(), |schema, field| match self.parameter(field) {
+                    Some(_) if field.usage == Usage::Required => {
+                        schema.required(field.argument, field.ty())
+                    }
                     Some(_) => schema.optional_computed(field.argument, field.ty()),
                     None => schema.computed(field.argument, field.ty()),
                 });
@@ -68,6 +73,17 @@ impl Lookup {
 
     /// NetBox matches custom fields by substring, and ignores those that do not exist.
     fn confirms(&self, config: &Value, record: &Record) -> bool {
+        if let Some(address) = config
+            .get(CONTAINS)
+            .as_str()
+            .and_then(|text| host(text.trim()))
+        {
+            let (start, end) = (
+                host(record.fields.text("start_address")),
+                host(record.fields.text("end_address")),
+            );
+            return (start..=end).contains(&Some(address));
+        }
         let mut custom = self
             .fields()
             .filter(|field| matches!(field.kind, Kind::CustomFields));
@@ -96,6 +112,9 @@ impl Lookup {
 }
 
 pub(crate) async fn read(api: &Api, session: &Session, query: &Query) -> Result<Value, Problem> {
+    if query.type_name == devices::NAME {
+        return devices::read(api, &query.config).await;
+    }
     let (lookup, config) = (catalog::lookup(&query.type_name)?, &query.config);
     let (model, noun) = (lookup.model, lookup.model.noun);
     if let Some(problem) = check(&lookup.fields().collect::<Vec<_>>(), lookup.rules, config)
@@ -114,11 +133,10 @@ pub(crate) async fn read(api: &Api, session: &Session, query: &Query) -> Result<
         return Err(Problem::error(format!("nothing says which {noun} to find"))
             .hint(format!("set at least one of `{}`", arguments.join("`, `"))));
     };
+    let mut sent = filter.clone();
+    sent.retain(|(parameter, _)| parameter != CONTAINS);
     let records = session
-        .once(
-            &format!("{} {filter:?}", model.path),
-            api.list(model, &filter),
-        )
+        .once(&format!("{} {sent:?}", model.path), api.list(model, &sent))
         .await?;
     let matches: Vec<_> = records
         .iter()

@@ -3,14 +3,15 @@
 use crate::api::{self, Api, PAGE_SIZE, Query};
 use crate::catalog::{TAG, VRF};
 use crate::compare::Plan;
-use crate::record::{Fields, Model, Record, host};
-use crate::resource::{Allocation, Pool, Resource};
+use crate::record::{Model, Record, host};
+use crate::resource::{Allocation, Pool};
+use crate::{custom, machine, primary};
 use ipnet::IpNet;
 use serde_json::Value as Json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use underpin_executor::http::Method;
-use underpin_executor::{Action, Claim, Problem, Session, Severity};
+use underpin_executor::{Action, Problem, Session, Severity};
 
 pub(crate) struct Preflight<'a> {
     pub(crate) api: &'a Api,
@@ -25,16 +26,25 @@ struct Reference {
 }
 
 /// Records by table and id. A table that the token may not view is missing.
-type Referenced = BTreeMap<&'static str, BTreeMap<u64, Record>>;
+pub(crate) type Referenced = BTreeMap<&'static str, BTreeMap<u64, Record>>;
 
 /// What the whole plan asks of one pool: a prefix length, if any, by resource address.
 #[derive(Default)]
 struct Demand(Mutex<BTreeMap<String, Option<u64>>>);
 
+/// The names that the plan's own tags will have.
+#[derive(Default)]
+struct PlannedTags(Mutex<BTreeSet<String>>);
+
 impl Preflight<'_> {
     pub(crate) async fn check(&self, plans: &mut [Plan<'_>]) -> Result<(), Problem> {
         let referenced = self.check_references(plans).await?;
         self.check_tags(plans).await?;
+        custom::check(self.api, plans).await?;
+        for plan in plans.iter_mut() {
+            machine::check(plan, &referenced);
+            primary::check(plan, &referenced);
+        }
         self.check_claims(plans, &referenced).await?;
         self.check_pools(plans, &referenced).await?;
         self.check_permissions(plans).await
@@ -98,119 +108,25 @@ impl Preflight<'_> {
         let Some(tags) = unless_hidden(self.api.any_of(&TAG, "name", names).await)? else {
             return Ok(());
         };
-        let existing: BTreeSet<_> = tags
+        let mut existing: BTreeSet<_> = tags
             .iter()
             .map(|tag| tag.fields.text("name").to_owned())
             .collect();
+        // Whatever depends on a tag is compared after it. What is compared with it could run first.
+        let planned = self.session.shared::<PlannedTags>(TAG.path);
+        let mut planned = planned.0.lock().unwrap_or_else(PoisonError::into_inner);
+        existing.extend(planned.iter().cloned());
         for plan in plans {
+            if plan.resource.model.path == TAG.path {
+                planned.insert(plan.changes.text("name").to_owned());
+            }
             for name in plan.changes.tags().difference(&existing) {
                 let problem = Problem::error(format!("NetBox has no tag named `{name}`"));
                 plan.comparison.problems.push(
                     problem
-                        .hint("create it in NetBox; tags go by name, not by slug")
+                        .hint("create it in NetBox, or refer to the `name` of a `netbox_tag`; tags go by name, not by slug")
                         .at("tags"),
                 );
-            }
-        }
-        Ok(())
-    }
-
-    fn claim(&self, resource: &Resource, fields: &Fields) -> Option<Claim> {
-        let (model, value) = (resource.model, resource.exclusive(fields)?);
-        let key = format!("{}{}:{value};", self.claims_of(model), fields.get("vrf"));
-        let description = format!("{} {}", model.noun, fields.text(model.key));
-        Some(Claim::new(key, description))
-    }
-
-    fn claims_of(&self, model: &Model) -> String {
-        format!("netbox:{}:{}:", self.api.endpoint(), model.path)
-    }
-
-    async fn check_claims(
-        &self,
-        plans: &mut [Plan<'_>],
-        referenced: &Referenced,
-    ) -> Result<(), Problem> {
-        let is_unique = |fields: &Fields| match fields.get("vrf").as_u64() {
-            None => true,
-            Some(id) => (referenced.get(VRF.path).and_then(|vrfs| vrfs.get(&id)))
-                .is_some_and(|vrf| vrf.fields.get("enforce_unique") == true),
-        };
-        // The plans that want something new, by type.
-        let mut newcomers: BTreeMap<&str, Vec<&mut Plan<'_>>> = BTreeMap::new();
-        for plan in plans {
-            let resource = plan.resource;
-            let live = plan.record.as_ref().map(|record| &record.fields);
-            let held = live.filter(|live| !resource.is_shared(live));
-            plan.comparison
-                .held
-                .extend(held.and_then(|live| self.claim(resource, live)));
-            let Some(after) = plan
-                .after
-                .as_ref()
-                .filter(|after| is_unique(after) && !resource.is_shared(after))
-            else {
-                continue;
-            };
-            let is_unknown = |argument| plan.comparison.planned.get(argument).is_unknown();
-            let is_open = is_unknown("vrf_id")
-                || resource
-                    .key_field()
-                    .is_some_and(|field| is_unknown(field.argument));
-            if is_open && resource.allocation.is_none() {
-                let description = format!("the same {}", resource.model.noun);
-                plan.comparison
-                    .wanted
-                    .push(Claim::new(self.claims_of(resource.model), description).partial());
-            } else if let Some(claim) = self.claim(resource, after) {
-                let is_new = !plan.comparison.held.contains(&claim);
-                plan.comparison.wanted.push(claim);
-                if is_new {
-                    newcomers.entry(resource.name).or_default().push(plan);
-                }
-            }
-        }
-        for plans in newcomers.into_values() {
-            self.find_clashes(plans).await?;
-        }
-        Ok(())
-    }
-
-    async fn find_clashes(&self, plans: Vec<&mut Plan<'_>>) -> Result<(), Problem> {
-        let Some(resource) = plans.first().map(|plan| plan.resource) else {
-            return Ok(());
-        };
-        let values = plans
-            .iter()
-            .filter_map(|plan| resource.exclusive(plan.after.as_ref()?))
-            .collect();
-        let holders = self
-            .api
-            .any_of(resource.model, resource.model.key, values)
-            .await?;
-        let holders: BTreeMap<_, _> = holders
-            .iter()
-            .filter_map(|holder| Some((self.claim(resource, &holder.fields)?.key, holder)))
-            .collect();
-        for plan in plans {
-            let own = plan.record.as_ref().map(|record| record.id);
-            for claim in &plan.comparison.wanted {
-                if let Some(holder) = holders
-                    .get(&claim.key)
-                    .filter(|holder| Some(holder.id) != own)
-                {
-                    let (title, address, id) = (
-                        holder.title(resource.model),
-                        &plan.subject.address,
-                        holder.id,
-                    );
-                    let problem = Problem::error(format!("{title} is already in NetBox"))
-                        .hint(format!(
-                            "choose another, or adopt it with `underpin import '{address}' {id}`"
-                        ))
-                        .at(resource.key_field().map_or("id", |field| field.argument));
-                    plan.comparison.clashes.push((claim.key.clone(), problem));
-                }
             }
         }
         Ok(())
@@ -283,6 +199,9 @@ impl Preflight<'_> {
         let mut reported = BTreeSet::new();
         for plan in plans {
             let needs: &[_] = match plan.comparison.action {
+                Action::Create | Action::Replace if plan.resource.is_primary_ip() => {
+                    &[("PUT", "change")]
+                }
                 Action::Create | Action::Replace => &[("POST", "add"), ("PUT", "change")],
                 Action::Update => &[("PUT", "change")],
                 _ => continue,
@@ -332,7 +251,7 @@ impl Preflight<'_> {
 }
 
 /// A token can be allowed to name what it may not list.
-fn unless_hidden<T>(result: Result<T, api::Error>) -> Result<Option<T>, api::Error> {
+pub(crate) fn unless_hidden<T>(result: Result<T, api::Error>) -> Result<Option<T>, api::Error> {
     match result {
         Err(error) if error.is_hidden() => Ok(None),
         other => other.map(Some),
@@ -341,12 +260,21 @@ fn unless_hidden<T>(result: Result<T, api::Error>) -> Result<Option<T>, api::Err
 
 /// The ids that a plan will send.
 fn references(plan: &Plan<'_>) -> Vec<Reference> {
-    let written = plan.resource.writable().filter_map(|field| {
-        Some(Reference {
-            argument: field.argument,
-            model: field.referenced()?,
-            id: field.decode(&plan.changes).as_u64()?,
-        })
+    let written = plan.resource.writable().flat_map(|field| {
+        let value = field.decode(&plan.changes);
+        let ids = value
+            .elements()
+            .iter()
+            .chain([&value])
+            .filter_map(|id| id.as_u64());
+        let reference = |id| {
+            Some(Reference {
+                argument: field.argument,
+                model: field.referenced()?,
+                id,
+            })
+        };
+        ids.filter_map(reference).collect::<Vec<_>>()
     });
     let pool = plan
         .subject

@@ -1,9 +1,9 @@
 //! The provider block, and the NetBox that it leads to.
 
 use crate::api::Api;
-use crate::catalog::{self, LOOKUPS, RESOURCES};
+use crate::catalog::{self, LOOKUPS};
 use crate::record::Tags;
-use crate::{change, compare, create, lookup};
+use crate::{change, compare, create, devices, lookup};
 use futures::{StreamExt, stream};
 use std::{sync::Arc, time::Duration};
 use underpin_executor::{
@@ -47,13 +47,13 @@ impl Executor for Ipam {
             dialect = dialect.variable(name, &format!("NETBOX_{}", name.to_uppercase()));
         }
         dialect = dialect.settings(settings.optional("default_tags", Type::set(Type::String)));
-        for resource in RESOURCES {
+        for resource in catalog::resources() {
             dialect = dialect.resource(resource.name, resource.schema());
         }
         for lookup in LOOKUPS {
             dialect = dialect.data_source(lookup.name, lookup.schema());
         }
-        vec![dialect]
+        vec![dialect.data_source(devices::NAME, devices::schema())]
     }
 
     async fn connect(&self, settings: &Settings) -> Result<Arc<dyn Target>, Problem> {
@@ -178,10 +178,13 @@ impl Target for Netbox {
                 resource: catalog::resource(type_name)?,
             };
             match (job.operation, job.undo) {
+                (_, false) if batch.resource.is_primary_ip() => batch.set_primary().await,
+                (_, true) if batch.resource.is_primary_ip() => batch.restore_primary().await,
+                (Operation::Park, false) => batch.park().await,
                 (Operation::Create, false) => batch.create().await,
                 (Operation::Create, true) => batch.undo_create().await,
                 (Operation::Update, false) => batch.update().await,
-                (Operation::Update, true) => batch.undo_update().await,
+                (Operation::Update | Operation::Park, true) => batch.undo_update().await,
                 (Operation::Delete, false) => batch.delete().await,
                 (Operation::Delete, true) => batch.undo_delete().await,
                 (other, _) => Err(Problem::error(format!("NetBox has no {other:?} step")).into()),

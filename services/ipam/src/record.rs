@@ -1,5 +1,6 @@
 //! NetBox's objects, in the form in which they are written.
 
+use crate::custom;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,17 @@ pub(crate) struct Model {
     pub(crate) noun: &'static str,
     /// The field that people know an object by.
     pub(crate) key: &'static str,
+    /// What custom fields call it. Empty if we write none of its custom fields.
+    pub(crate) label: &'static str,
 }
+
+/// Fields that NetBox validates together, and so must get together.
+const COMPANIONS: &[&[&str]] = &[
+    &["protocol", "ports"],
+    &["parent_object_type", "parent_object_id"],
+    &["assigned_object_type", "assigned_object_id"],
+    &["scope_type", "scope_id"],
+];
 
 /// Field values: a reference is an id, a choice its value, tags are sorted names, and each custom
 /// field is an entry of its own.
@@ -59,10 +70,9 @@ impl Fields {
     /// Those of these fields that `live` does not meet.
     pub(crate) fn unmet_by(&self, live: &Fields) -> Fields {
         let is_unmet = |(name, wanted): &(String, Json)| match live.get(name) {
-            // The files hold every custom field as text, whatever its type in NetBox.
-            live if name.starts_with(CUSTOM_FIELD) => as_text(live) != as_text(wanted),
+            live if name.starts_with(CUSTOM_FIELD) => !custom::agree(live, wanted),
             Json::String(text) if text.is_empty() && wanted.is_null() => false,
-            live => live != wanted,
+            live => !same(live, wanted),
         };
         Fields(self.0.clone().into_iter().filter(is_unmet).collect())
     }
@@ -78,6 +88,20 @@ impl Fields {
         )
     }
 
+    /// These changes, with the live values of whatever must be sent along.
+    pub(crate) fn accompanied(mut self, live: &Fields) -> Fields {
+        for group in COMPANIONS {
+            if group.iter().any(|name| self.0.contains_key(*name)) {
+                for name in *group {
+                    self.0
+                        .entry((*name).to_owned())
+                        .or_insert_with(|| live.get(name).clone());
+                }
+            }
+        }
+        self
+    }
+
     /// The body of a request.
     pub(crate) fn body(&self) -> Json {
         let mut body = json!({});
@@ -87,11 +111,18 @@ impl Fields {
                 None if name == "tags" => {
                     body[name] = self.tags().iter().map(|tag| json!({"name": tag})).collect();
                 }
+                // NetBox returns null for no mode, but does not accept it.
+                None if name == "mode" => body[name] = as_text(value).into(),
                 None => body[name] = value.clone(),
             }
         }
         body
     }
+}
+
+/// Equal, where 2 and 2.0 are the same number.
+pub(crate) fn same(left: &Json, right: &Json) -> bool {
+    left == right || ((left.is_f64() || right.is_f64()) && left.as_f64() == right.as_f64())
 }
 
 /// Empty for null.
@@ -155,15 +186,17 @@ impl TryFrom<Map<String, Json>> for Record {
                 }
                 ("custom_fields", Json::Object(custom)) => {
                     for (name, json) in custom {
-                        // A reference is written as its id; other objects are the user's JSON.
-                        let value = if json.get("url").is_some() {
-                            plain(json)
-                        } else {
-                            json.clone()
-                        };
-                        fields.set(&format!("{CUSTOM_FIELD}{name}"), value);
+                        fields.set(&format!("{CUSTOM_FIELD}{name}"), custom::as_written(json));
                     }
                 }
+                ("tagged_vlans" | "ports" | "asns", Json::Array(items)) => {
+                    let numbers: BTreeSet<_> = items
+                        .iter()
+                        .filter_map(|item| plain(item).as_u64())
+                        .collect();
+                    fields.set(name, json!(numbers));
+                }
+                ("local_context_data" | "config_context", _) => fields.set(name, json.clone()),
                 _ => fields.set(name, plain(json)),
             }
         }

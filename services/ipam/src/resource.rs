@@ -1,7 +1,9 @@
 //! A resource type: how its arguments, NetBox's fields and the stored object relate. No I/O.
 
+use crate::catalog::{TAG, slug};
 use crate::field::{self, Field, Kind, Usage};
-use crate::record::{Fields, Identity, Model, Record, Tags, host};
+use crate::record::{Fields, Identity, Model, Record, Tags};
+use crate::{machine, primary};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use underpin_executor::{Ignored, Object, Problem};
@@ -32,13 +34,25 @@ pub(crate) enum Uniqueness {
         shared_roles: &'static [&'static str],
     },
     NetworkInVrf,
+    /// No two may overlap.
+    RangeInVrf,
+    /// A name, in any case, for each cluster and tenant.
+    NameInCluster,
+    NameInMachine,
+    Name,
+    /// A virtual machine has one for each IP version.
+    VersionInMachine,
+    None,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Rule {
     ExactlyOne(&'static [&'static str]),
     AtMostOne(&'static [&'static str]),
+    AtLeastOne(&'static [&'static str]),
     Together(&'static [&'static str]),
+    /// Says what is wrong with a body, if anything.
+    Custom(fn(&Value) -> Option<Problem>),
 }
 
 /// What an allocation draws from.
@@ -104,20 +118,45 @@ impl Resource {
     }
 
     pub(crate) fn schema(&self) -> Schema {
-        let base = Schema::new()
-            .computed("id", Type::String)
-            .computed("tags_all", Type::set(Type::String));
-        self.origin
-            .iter()
-            .chain(self.fields())
-            .fold(base, |schema, field| match field.usage {
-                Usage::Required => schema.required(field.argument, field.ty()),
-                Usage::Optional => schema.optional(field.argument, field.ty()),
-                Usage::Defaults(_) | Usage::Inherited => {
-                    schema.optional_computed(field.argument, field.ty())
-                }
-                Usage::Computed => schema.computed(field.argument, field.ty()),
-            })
+        let mut base = Schema::new().computed("id", Type::String);
+        if self.fields().any(|field| field.argument == "tags") {
+            base = base.computed("tags_all", Type::set(Type::String));
+        }
+        let schema =
+            self.origin
+                .iter()
+                .chain(self.fields())
+                .fold(base, |schema, field| match field.usage {
+                    Usage::Required => schema.required(field.argument, field.ty()),
+                    Usage::Optional => schema.optional(field.argument, field.ty()),
+                    Usage::Defaults(_) | Usage::Inherited => {
+                        schema.optional_computed(field.argument, field.ty())
+                    }
+                    Usage::Computed => schema.computed(field.argument, field.ty()),
+                });
+        let deprecated = self
+            .fields()
+            .filter_map(|field| Some((field.argument, field.advice?)));
+        deprecated.fold(schema, |schema, (argument, advice)| {
+            schema.deprecated(argument, advice)
+        })
+    }
+
+    pub(crate) fn takes_tags(&self) -> bool {
+        self.fields().any(|field| matches!(field.kind, Kind::Tags))
+    }
+
+    /// Whether it is a field of a virtual machine, and no record of its own.
+    pub(crate) fn is_primary_ip(&self) -> bool {
+        matches!(self.uniqueness, Uniqueness::VersionInMachine)
+    }
+
+    /// What a record shows of the object with these arguments. `None` if the object is not there.
+    pub(crate) fn view(&self, arguments: &Value, record: &Record) -> Option<Record> {
+        match self.is_primary_ip() {
+            true => primary::view(arguments, record),
+            false => Some(record.clone()),
+        }
     }
 
     pub(crate) fn check(&self, config: &Value) -> Vec<Problem> {
@@ -169,6 +208,18 @@ impl Resource {
             }
         }
         let mut wanted = erased.and(&set);
+        machine::adjust(&mut wanted, live);
+        if self.model.path == TAG.path
+            && intent.stored.is_none()
+            && intent.config.get("slug").is_wholly_known()
+            && wanted.text("slug").is_empty()
+            && !wanted.text("name").is_empty()
+        {
+            wanted.set("slug", slug(wanted.text("name")));
+        }
+        if !self.takes_tags() {
+            return wanted;
+        }
         let own = match wanted.0.contains_key("tags") {
             true => wanted.tags(),
             false => &live.tags() - &intent.all_default_tags(),
@@ -189,10 +240,10 @@ impl Resource {
 
     /// The attributes of an object with these fields, spelt as in the files wherever they agree.
     pub(crate) fn attributes(&self, intent: Intent<'_>, fields: &Fields) -> Value {
-        let mut attributes = self
-            .schema()
-            .empty_value()
-            .with("tags_all", Value::string_set(fields.tags()));
+        let mut attributes = self.schema().empty_value();
+        if self.takes_tags() {
+            attributes = attributes.with("tags_all", Value::string_set(fields.tags()));
+        }
         for field in self.fields() {
             let declared = intent.config.get(field.argument);
             let agrees = field.is_set(declared)
@@ -274,19 +325,11 @@ impl Resource {
         Ok(match stored.private::<Private>()? {
             Some(private) => private.identity == record.identity(),
             // Terraform's state holds no fingerprint.
+            None if self.is_primary_ip() => true,
             None => {
                 self.recall(stored)?.fields.get(self.model.key) == record.fields.get(self.model.key)
             }
         })
-    }
-
-    /// What an object with these fields has to itself in its VRF, if anything.
-    pub(crate) fn exclusive(&self, fields: &Fields) -> Option<String> {
-        let key = fields.get(self.model.key).as_str()?;
-        match self.uniqueness {
-            Uniqueness::HostInVrf { .. } => Some(host(key)?.to_string()),
-            Uniqueness::NetworkInVrf => Some(key.to_owned()),
-        }
     }
 
     /// Whether it may be doubled by another that says the same.
@@ -310,7 +353,13 @@ pub(crate) fn stored_id(stored: &Object) -> Result<u64, Problem> {
 /// Everything that is wrong with a body, as far as it is known.
 pub(crate) fn check(fields: &[&Field], rules: &[Rule], config: &Value) -> Vec<Problem> {
     let broken = |rule: &Rule| {
-        let (Rule::ExactlyOne(names) | Rule::AtMostOne(names) | Rule::Together(names)) = *rule;
+        let names = match *rule {
+            Rule::ExactlyOne(names)
+            | Rule::AtMostOne(names)
+            | Rule::AtLeastOne(names)
+            | Rule::Together(names) => names,
+            Rule::Custom(check) => return check(config),
+        };
         let members = fields
             .iter()
             .filter(|field| names.contains(&field.argument));
@@ -325,6 +374,7 @@ pub(crate) fn check(fields: &[&Field], rules: &[Rule], config: &Value) -> Vec<Pr
         let demand = match rule {
             Rule::ExactlyOne(_) if surely > 1 || set.is_empty() => "exactly one",
             Rule::AtMostOne(_) if surely > 1 => "at most one",
+            Rule::AtLeastOne(_) if set.is_empty() => "at least one",
             Rule::Together(_) if surely > 0 && set.len() < names.len() => "all or none",
             _ => return None,
         };

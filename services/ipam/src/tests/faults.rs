@@ -276,3 +276,35 @@ async fn a_bad_server_url_is_refused_without_being_repeated() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_list_is_not_deleted_again_while_netbox_may_be_at_it() {
+    let (lab, site) = lab().await;
+    let body = json!({"prefix_id": site.prefix("192.0.2.0/24").await});
+    let mut steps = Vec::new();
+    for _ in 0..3 {
+        let address = site.apply(ALLOCATED, None, body.clone()).await;
+        let step = site.step(Operation::Delete, ALLOCATED, Some(&address), None);
+        steps.push(step.await);
+    }
+    let first = inject(&lab, Matcher::writes().nth(1), Effect::HoldBefore);
+    tokio::select! {
+        _ = site.kit.run_batch(&mut steps) => panic!("the delete was not held"),
+        _ = first.reached() => {}
+    }
+    let earlier = lab.requests().len();
+    let retry = inject(&lab, Matcher::writes().nth(1), Effect::HoldBefore);
+    let (outcomes, ()) = tokio::join!(site.kit.run_batch(&mut steps), async {
+        retry.reached().await;
+        first.release();
+        while site.contents().await.len() > 1 {}
+        retry.release();
+    });
+    assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
+    let writes = lab.requests().into_iter().skip(earlier);
+    let writes = writes.filter(|request| request.is_write);
+    let sizes: Vec<_> = writes
+        .map(|write| write.body.as_array().unwrap().len())
+        .collect();
+    assert_eq!(sizes, [1]);
+}

@@ -1,12 +1,35 @@
-//! The tests in `stories` run against the lab and against a real NetBox. `faults` needs the lab.
+//! The tests in `stories` and `inventory` run against the lab and against a real NetBox. `faults` needs the lab.
 
+macro_rules! on_both {
+    ($($story:ident,)*) => {
+        mod in_the_lab {$(
+            #[tokio::test]
+            async fn $story() {
+                let (_lab, site) = super::lab().await;
+                super::$story(&site).await;
+            }
+        )*}
+
+        mod real_netbox {$(
+            #[tokio::test]
+            #[ignore = "needs a real NetBox"]
+            async fn $story() {
+                super::on_real_netbox(super::$story).await;
+            }
+        )*}
+    };
+}
+
+mod estate;
 mod faults;
+mod inventory;
 mod stories;
 
 use futures::FutureExt;
 use serde_json::{Value as Json, json};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::sync::Mutex;
 use std::time::Duration;
 use underpin_executor::http::{self, Method};
 use underpin_executor::testing::{Harness, Step};
@@ -26,6 +49,8 @@ struct Site {
     client: http::Client,
     vrf: u64,
     tag: String,
+    /// Further tables to clean up, last first, each with the filter that finds this test's objects.
+    litter: Mutex<Vec<(String, String)>>,
 }
 
 async fn lab() -> (Lab, Site) {
@@ -74,6 +99,7 @@ impl Site {
                 .unwrap(),
             environment,
             vrf: 0,
+            litter: Mutex::default(),
             tag: format!("R&D {slug}"),
         };
         site.vrf = site.add("ipam/vrfs/", json!({"name": slug})).await;
@@ -123,7 +149,12 @@ impl Site {
     }
 
     async fn all(&self, table: &str) -> Vec<Json> {
-        let path = format!("ipam/{table}/?vrf_id={}&ordering=id&limit=1000", self.vrf);
+        self.list(&format!("ipam/{table}"), &format!("vrf_id={}", self.vrf))
+            .await
+    }
+
+    async fn list(&self, table: &str, filter: &str) -> Vec<Json> {
+        let path = format!("{table}/?{filter}&ordering=id&limit=1000");
         self.call(Method::GET, &path, Json::Null).await["results"]
             .as_array()
             .unwrap()
@@ -147,15 +178,19 @@ impl Site {
     }
 
     async fn clean_up(&self) {
-        for table in ["ip-addresses", "prefixes"] {
+        let mut litter = self.litter.lock().unwrap().clone();
+        for table in ["ipam/ip-ranges", "ipam/prefixes", "ipam/ip-addresses"] {
+            litter.push((table.into(), format!("vrf_id={}", self.vrf)));
+        }
+        for (table, filter) in litter.iter().rev() {
             let ids: Vec<_> = self
-                .all(table)
+                .list(table, filter)
                 .await
                 .iter()
                 .map(|object| json!({"id": object["id"]}))
                 .collect();
             if !ids.is_empty() {
-                self.call(Method::DELETE, &format!("ipam/{table}/"), ids.into())
+                self.call(Method::DELETE, &format!("{table}/"), ids.into())
                     .await;
             }
         }
@@ -197,6 +232,8 @@ impl Site {
             .entries()
             .iter()
             .filter(|(_, value)| value.is_wholly_known())
+            // Other tests' custom fields come and go, with their defaults.
+            .filter(|(name, _)| *name != "custom_fields" || body.get(name).is_some())
         {
             assert_eq!(object.attributes.get(name), value, "{name}");
         }
@@ -207,7 +244,12 @@ impl Site {
             "{:?}",
             again.differences
         );
-        assert_eq!(again.live.as_ref(), Some(&object));
+        let own = |object: &Object| {
+            let mut object = object.clone();
+            object.attributes = object.attributes.without("custom_fields");
+            object
+        };
+        assert_eq!(again.live.as_ref().map(own), Some(own(&object)));
         object
     }
 

@@ -2,26 +2,6 @@ use super::*;
 use underpin_executor::{FailureKind, Presence};
 use underpin_values::{Path, Value};
 
-macro_rules! on_both {
-    ($($story:ident,)*) => {
-        mod in_the_lab {$(
-            #[tokio::test]
-            async fn $story() {
-                let (_lab, site) = super::lab().await;
-                super::$story(&site).await;
-            }
-        )*}
-
-        mod real_netbox {$(
-            #[tokio::test]
-            #[ignore = "needs a real NetBox"]
-            async fn $story() {
-                super::on_real_netbox(super::$story).await;
-            }
-        )*}
-    };
-}
-
 on_both! {
     an_address_is_allocated_changed_replaced_and_released,
     prefixes_nest_down_to_single_hosts,
