@@ -38,6 +38,10 @@ services:
     <<: *service
     command: [serve, proxmox-executor]
 
+  vcd-executor:
+    <<: *service
+    command: [serve, vcd-executor]
+
   local-executor:
     <<: *service
     command: [serve, local-executor]

@@ -29,6 +29,7 @@ impl Connection {
         secrets: Secrets,
         cells: Cells,
     ) -> Self {
+        target.use_cells(&cells);
         Self {
             endpoint: target.endpoint(),
             target,

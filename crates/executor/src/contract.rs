@@ -1,7 +1,7 @@
 //! The two traits that an executor implements.
 
 use crate::{
-    Comparison, Dialect, Job, Marker, Object, Outcome, Problem, Session, Settings, Subject,
+    Cells, Comparison, Dialect, Job, Marker, Object, Outcome, Problem, Session, Settings, Subject,
 };
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -36,6 +36,9 @@ pub trait Target: Send + Sync + 'static {
     fn warnings(&self) -> Vec<Problem> {
         Vec::new()
     }
+
+    /// Called once, before any request: for a login that keeps something in the store.
+    fn use_cells(&self, _cells: &Cells) {}
 
     /// One comparison for each subject, in order. Never writes.
     async fn compare(

@@ -114,10 +114,12 @@ impl Client {
                 Some(phrase) => String::from_utf8_lossy(phrase.as_bytes()).into_owned(),
                 None => status.canonical_reason().unwrap_or_default().to_owned(),
             };
+            let headers = Box::new(response.headers().clone());
             let body = response.bytes().await?.into();
             Ok(Reply {
                 status,
                 reason,
+                headers,
                 body,
             })
         };
@@ -145,6 +147,7 @@ pub struct Reply {
     pub status: StatusCode,
     /// The text on the status line.
     pub reason: String,
+    pub headers: Box<header::HeaderMap>,
     pub body: Vec<u8>,
 }
 

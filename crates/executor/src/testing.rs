@@ -122,6 +122,31 @@ impl Harness {
         }
     }
 
+    /// Supplies the file that a file setting names.
+    pub fn with_file(mut self, setting: &str, contents: &str) -> Self {
+        self.provider
+            .files
+            .insert(setting.to_owned(), contents.into());
+        self
+    }
+
+    /// Another replica, with the store of `other`.
+    pub fn sharing_cells(self, other: &Harness) -> Self {
+        self.with_cells(other.cells.clone())
+    }
+
+    /// As in an embedded plan, whose store refuses every swap.
+    pub fn with_read_only_cells(self) -> Self {
+        let cells = Cells(Arc::new(ReadOnlyCells(self.cells.clone())));
+        self.with_cells(cells)
+    }
+
+    fn with_cells(mut self, cells: Cells) -> Self {
+        self.service = Service::new(self.service.executor.clone(), cells.clone());
+        self.cells = cells;
+        self
+    }
+
     /// A resource's body as the language would decode it. A nested block is an object or a list of them.
     pub fn config(&self, type_name: &str, body: Json) -> Value {
         let dialect = self.service.dialect(&self.provider.dialect).unwrap();
@@ -426,5 +451,18 @@ impl CellStore for MemoryCells {
             cells.insert(cell.key.clone(), Cell { version, ..cell });
         }
         Ok(true)
+    }
+}
+
+struct ReadOnlyCells(Cells);
+
+#[async_trait]
+impl CellStore for ReadOnlyCells {
+    async fn get(&self, request: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure> {
+        self.0.0.get(request).await
+    }
+
+    async fn swap(&self, _: Vec<Cell>) -> Result<bool, Failure> {
+        Ok(false)
     }
 }

@@ -150,6 +150,7 @@ pub(crate) enum Service {
     StateStore,
     Ipam,
     ProxmoxExecutor,
+    VcdExecutor,
     LocalExecutor,
 }
 

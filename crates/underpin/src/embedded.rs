@@ -25,9 +25,10 @@ pub(crate) struct Embedded {
     executors: Vec<underpin_executor::Running>,
 }
 
-fn executors() -> [Arc<dyn Executor>; 3] {
+fn executors() -> [Arc<dyn Executor>; 4] {
     [
         underpin_proxmox_executor::executor(),
+        underpin_vcd_executor::executor(),
         underpin_ipam::executor(),
         underpin_local_executor::executor(),
     ]

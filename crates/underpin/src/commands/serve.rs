@@ -50,6 +50,7 @@ async fn start(workspace: &Workspace, service: Service) -> Result<Stop> {
         Service::StateStore => return start_store(&bus, key, url, workspace).await,
         Service::Ipam => underpin_ipam::executor(),
         Service::ProxmoxExecutor => underpin_proxmox_executor::executor(),
+        Service::VcdExecutor => underpin_vcd_executor::executor(),
         Service::LocalExecutor => underpin_local_executor::executor(),
     };
     Ok(serve_executor(&bus, executor).await?.stop().boxed_local())
