@@ -4,16 +4,18 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use regex::Regex;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::process::{self, Log, Process};
 use super::setting;
 
-const SERVICES: [&str; 6] = [
+const SERVICES: [&str; 7] = [
     "state-store",
     "planner",
     "ipam",
     "local-executor",
+    "vcd-executor",
     "proxmox-executor",
     "proxmox-executor",
 ];
@@ -96,15 +98,44 @@ impl Deployment {
     pub(crate) fn start_missing(&mut self) {
         let running: Vec<_> = self.services.iter().map(|(name, _)| *name).collect();
         for name in SERVICES.into_iter().filter(|name| !running.contains(name)) {
-            let mut command = process::underpin();
-            command.args(["serve", name]).envs(self.environment.clone());
-            let service = Process::spawn(command.current_dir(&self.folder), self.folder.path());
-            self.logs.push(service.log());
-            self.services.push((name, service));
+            self.start_replica(name);
         }
         for (name, service) in &mut self.services {
             service.wait_for_text(&format!("{name} is ready"));
         }
+    }
+
+    /// Starts one more replica, and does not wait for it.
+    pub(crate) fn start_replica(&mut self, name: &'static str) {
+        let mut command = process::underpin();
+        command.args(["serve", name]).envs(self.environment.clone());
+        let service = Process::spawn(command.current_dir(&self.folder), self.folder.path());
+        self.logs.push(service.log());
+        self.services.push((name, service));
+    }
+
+    /// `kill -9` for one replica whose log meets the condition at the instant of its death.
+    /// False if there is none.
+    pub(crate) fn kill_one_if(&mut self, service: &str, condition: impl Fn(&str) -> bool) -> bool {
+        let is_met = |process: &Process| condition(&process.log().read().stderr);
+        let victim = self.services.iter().position(|(name, process)| {
+            if *name != service || !is_met(process) {
+                return false;
+            }
+            process.freeze();
+            let is_caught = is_met(process);
+            if !is_caught {
+                process.signal(Signal::CONT);
+            }
+            is_caught
+        });
+        victim.map(|index| self.services.remove(index)).is_some()
+    }
+
+    /// How often the services, living or dead, have logged this.
+    pub(crate) fn times_logged(&self, text: &str) -> usize {
+        let times = |log: &Log| log.read().stderr.matches(text).count();
+        self.logs.iter().map(times).sum()
     }
 
     pub(super) fn new_stack_name(&self) -> String {

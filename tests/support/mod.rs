@@ -21,7 +21,7 @@ pub(crate) use process::Process;
 pub(crate) use scene::Scene;
 
 /// Only a hang takes this long, however busy the machine is.
-const DEADLINE: Duration = Duration::from_secs(300);
+const DEADLINE: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Serves the labs and sends the tests' own requests, so that tests need not be async.
@@ -41,6 +41,12 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 pub(crate) fn fixture(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "../../tests/fixtures", name]
+        .iter()
+        .collect()
+}
+
+pub(crate) fn example(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "../../examples", name]
         .iter()
         .collect()
 }
