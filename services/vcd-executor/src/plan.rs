@@ -108,7 +108,8 @@ pub(crate) fn changes(
     if kind.can_park() && !meets(live.get("name"), &name) && meets(declared.get("name"), &name) {
         changes.set("name", name);
     }
-    changes.only(|field, _| !ignored.covers(&spelling(arguments, field)))
+    let is_ignored = |field: &str| ignored.covers(&spelling(arguments, field));
+    changes.only(|field, _| !is_ignored(field) && !is_ignored(&kinds::metadata::in_map(field)))
 }
 
 pub(crate) fn is_growth(kind: &dyn Kind, field: &str) -> bool {

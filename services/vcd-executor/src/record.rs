@@ -90,7 +90,8 @@ impl Record {
             Some(name) if metadata::is_argument(name) => metadata::narrowed(value, &declared),
             _ => value.clone(),
         });
-        Object::new(conform(kind.arguments(), &narrowed)).with_private(self)
+        let attributes = metadata::guarded(conform(kind.arguments(), &narrowed), config);
+        Object::new(attributes).with_private(self)
     }
 
     /// `attributes` with the arguments that are never a change as `config` now has them.

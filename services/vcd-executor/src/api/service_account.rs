@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use underpin_executor::{Cell, Cells, Failure, Poll, Problem};
 
+use super::Result;
 use super::login::Login;
-use super::{Error, Result};
 
 /// Longer than an exchange and a save can take. A claim that stays this long is a dead one's.
 const CLAIM_LASTS: Duration = Duration::from_secs(120);
@@ -55,7 +55,8 @@ pub(super) async fn token(
         let is_waiting = tokens.claimed && poll.pause().await;
         if !is_waiting {
             tokens.claimed = true;
-            if save(cells, &cell, &tokens).await? {
+            let claimed = save(cells, &cell, &tokens).await;
+            if claimed.map_err(|failure| read_only().detail(failure.to_string()))? {
                 return renew(&login, cells, &key, tokens).await;
             }
         }
@@ -63,7 +64,7 @@ pub(super) async fn token(
         if latest.version != cell.version {
             poll = Poll::up_to(CLAIM_LASTS);
         } else if !is_waiting {
-            return Err(read_only());
+            return Err(read_only().into());
         }
         cell = latest;
     }
@@ -108,12 +109,10 @@ async fn save(cells: &Cells, cell: &Cell, tokens: &Tokens) -> std::result::Resul
         .await
 }
 
-fn read_only() -> Error {
+fn read_only() -> Problem {
     Problem::error("the service account must log in, but this command cannot save its next token")
-        .detail("The token has not been used.")
         .hint(
-            "run `underpin apply`, which logs in even if you decline its plan (in a new stack, \
+            "the token is unspent: run `underpin apply`, which logs in even if you decline its plan (in a new stack, \
              make the state folder first: `mkdir .underpin`), or use an API token",
         )
-        .into()
 }

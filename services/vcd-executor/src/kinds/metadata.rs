@@ -6,7 +6,7 @@
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value as Json, json};
 use underpin_executor::Problem;
-use underpin_values::Value;
+use underpin_values::{Path, Value};
 
 use crate::api::{Client, Request, Result, Writer};
 use crate::model::{Argument, Fields, plain, text};
@@ -34,6 +34,26 @@ pub(crate) fn arguments() -> [Argument; 2] {
 
 pub(crate) fn is_argument(name: &str) -> bool {
     name == "metadata" || name == ENTRY
+}
+
+/// A field as it would be named in the map form.
+pub(crate) fn in_map(field: &str) -> String {
+    match field.strip_prefix(ENTRY) {
+        Some(key) => format!("metadata{key}"),
+        None => field.to_owned(),
+    }
+}
+
+/// Both attributes show every entry, so a secret in either argument hides both.
+pub(crate) fn guarded(attributes: Value, config: &Value) -> Value {
+    let names = ["metadata", ENTRY];
+    if !names
+        .iter()
+        .any(|name| config.get(name).contains_sensitive())
+    {
+        return attributes;
+    }
+    attributes.marked_at(&names.map(Path::attribute))
 }
 
 pub(crate) fn check(config: &Value) -> Vec<Problem> {

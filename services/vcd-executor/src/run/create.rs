@@ -99,14 +99,14 @@ pub(super) async fn create(
     kind.start_together(writer, &ready).await?;
 
     let mut steps = Vec::new();
-    for ((handle, order), prepared) in made.iter().zip(prepared) {
+    for ((handle, order), prepared, task) in itertools::izip!(&made, prepared, tasks) {
         steps.push(async move {
             prepared?;
             kind.start(writer, handle, order).await?;
             let record = Record::new(writer.vdc, handle.clone());
             let attributes = record.reread(kind, writer.vdc, &order.config).await?;
             verify(kind, &order.goal, &attributes)?;
-            Ok(Done::with(record.object(kind, &attributes, &order.config))
+            Ok(Done::with(record.object(kind, &attributes, &task.config))
                 .summary(kind.describe(&attributes)))
         });
     }

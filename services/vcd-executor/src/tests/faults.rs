@@ -26,7 +26,9 @@ fn settings() -> [Json; 2] {
 async fn strike_each_write(bench: &Bench, steps: &[Step], mishap: Mishap, claim: &str) {
     let before = bench.world().await;
     for nth in 1.. {
-        for resumes in [true, false] {
+        // An undo straight after a lost reply is the same as one after a cut.
+        let may_give_up = !matches!(mishap, Mishap::LostReply);
+        for resumes in [true].into_iter().chain(may_give_up.then_some(false)) {
             let claim = format!("{claim}, {mishap:?} at write {nth}, resumed: {resumes}");
             let mut steps = steps.to_vec();
             let when = Matcher::writes().nth(nth);

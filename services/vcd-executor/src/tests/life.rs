@@ -342,3 +342,24 @@ async fn data_sources_read_what_exists() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_secret_in_metadata_is_hidden_in_both_its_forms() {
+    let bench = Bench::new().await;
+    let mut subject = bench.subject(
+        "vcd_vapp",
+        None,
+        Some(&json!({"name": "a", "metadata": {"k": "hunter-2"}})),
+    );
+    subject.config = subject
+        .config
+        .map(|it| it.marked_at([&Path::attribute("metadata").join("k")]));
+    let vapp = bench.harness.apply(&subject).await.unwrap().unwrap();
+    assert!(!vapp.attributes.to_string().contains("hunter-2"));
+    assert!(
+        vapp.attributes
+            .deeply_unmarked()
+            .to_string()
+            .contains("hunter-2")
+    );
+}

@@ -88,7 +88,7 @@ impl Bench {
     async fn with(switches: Json) -> Bench {
         let network = |name: &str, net: &str| json!({"name": name, "gateway": format!("{net}.1/24"), "pool": [format!("{net}.10"), format!("{net}.99")]});
         let world = json!({"vcd": {
-            "task_ms": 0, "switches": switches, "storage_profiles": ["standard", "fast"],
+            "org": "acme", "vdc": "acme-vdc", "task_ms": 0, "switches": switches, "storage_profiles": ["standard", "fast"],
             "networks": [network("routed", "198.51.100"), network("spare", "203.0.113")],
             "templates": [{"catalog": "images", "name": "ubuntu", "cpus": 1, "memory_mb": 1024, "disk_mb": 10240}],
             "sizing_policies": [{"name": "small", "cpus": 2, "cores": 1, "memory_mb": 2048}],
