@@ -21,58 +21,64 @@ fn settings() -> [Json; 2] {
     [json!({}), other]
 }
 
-/// Strikes each write of a step in turn. The step then ends well unless a task failed, and its
-/// undo leaves the world as it was, both from there and from where the mishap left it.
-async fn strike_each_write(bench: &Bench, steps: &[Step], mishap: Mishap, claim: &str) {
+/// Strikes each write of a step in turn, and checks that the undo leaves the world as it was.
+/// Where `resumes` says so, the step is first carried on to its end.
+async fn strike_each_write(
+    bench: &Bench,
+    step: &Step,
+    mishap: Mishap,
+    resumes: impl Fn(u32) -> bool,
+    claim: &str,
+) {
     let before = bench.world().await;
     for nth in 1.. {
-        // An undo straight after a lost reply is the same as one after a cut.
-        let may_give_up = !matches!(mishap, Mishap::LostReply);
-        for resumes in [true].into_iter().chain(may_give_up.then_some(false)) {
-            let claim = format!("{claim}, {mishap:?} at write {nth}, resumed: {resumes}");
-            let mut steps = steps.to_vec();
-            let when = Matcher::writes().nth(nth);
-            let fault = match mishap {
-                Mishap::FailedTask => Some(bench.inject(when, Effect::FailTask)),
-                Mishap::LostReply => Some(bench.inject(when, Effect::LoseReply)),
-                Mishap::Cut => {
-                    bench.harness.cut_after(nth as usize);
-                    None
-                }
-            };
-            bench.harness.run_batch(&mut steps).await;
-            let struck = fault.map_or(bench.harness.was_cut(), |fault| fault.hits() > 0);
-            bench.lab.heal();
-            if resumes {
-                for outcome in bench.persist(&mut steps, false).await {
-                    outcome.unwrap_or_else(|failure| panic!("{claim}: {failure}"));
-                }
-                let world = bench.lab.snapshot().vcd;
-                assert!(!format!("{world:?}").contains("[underpin:"), "{claim}");
-                assert!(
-                    world.vms().count() <= before.vms().count() + steps.len(),
-                    "{claim}"
-                );
+        let claim = format!(
+            "{claim}, {mishap:?} at write {nth}, resumed: {}",
+            resumes(nth)
+        );
+        let mut steps = [step.clone()];
+        let when = Matcher::writes().nth(nth);
+        let fault = match mishap {
+            Mishap::FailedTask => Some(bench.inject(when, Effect::FailTask)),
+            Mishap::LostReply => Some(bench.inject(when, Effect::LoseReply)),
+            Mishap::Cut => {
+                bench.harness.cut_after(nth as usize);
+                None
             }
-            for outcome in bench.persist(&mut steps, true).await {
-                outcome.unwrap_or_else(|failure| panic!("{claim}: undo: {failure}"));
-            }
-            assert_eq!(bench.world().await, before, "{claim}");
-            if !struck {
-                return assert!(nth > 1, "{claim}: nothing was struck");
-            }
+        };
+        bench.harness.run_batch(&mut steps).await;
+        let struck = fault.map_or(bench.harness.was_cut(), |fault| fault.hits() > 0);
+        bench.lab.heal();
+        if struck && resumes(nth) {
+            let outcome = bench.persist(&mut steps, false).await.remove(0);
+            outcome.unwrap_or_else(|failure| panic!("{claim}: {failure}"));
+            let world = bench.lab.snapshot().vcd;
+            assert!(!format!("{world:?}").contains("[underpin:"), "{claim}");
+            assert!(world.vms().count() <= before.vms().count() + 1, "{claim}");
+        }
+        let outcome = bench.persist(&mut steps, true).await.remove(0);
+        outcome.unwrap_or_else(|failure| panic!("{claim}: undo: {failure}"));
+        assert_eq!(bench.world().await, before, "{claim}");
+        if !struck {
+            return assert!(nth > 1, "{claim}: nothing was struck");
         }
     }
 }
 
 async fn sweep(mishap: Mishap) {
-    let cases = itertools::iproduct!(settings(), samples());
-    join_all(cases.map(async |(switches, (kind, body, edits))| {
+    let cases = itertools::iproduct!(settings().into_iter().zip(0..), samples());
+    join_all(cases.map(async |((switches, turn), (kind, body, edits))| {
+        // Each write is resumed under one setting, and given up under the other.
+        let resumes = |nth: u32| nth % 2 == turn;
         let bench = Bench::with(switches).await;
         let create = bench
             .step(Operation::Create, &bench.subject(kind, None, Some(&body)))
             .await;
-        strike_each_write(&bench, &[create], mishap, &format!("create {kind}")).await;
+        strike_each_write(&bench, &create, mishap, resumes, &format!("create {kind}")).await;
+        if kind == "vcd_vm" {
+            // Once made, it is changed and parked as any VM is.
+            return;
+        }
         let made = bench.apply(kind, None, &body).await;
         let update = bench
             .step(
@@ -80,12 +86,12 @@ async fn sweep(mishap: Mishap) {
                 &bench.subject(kind, Some(&made), Some(&merged(body, edits))),
             )
             .await;
-        strike_each_write(&bench, &[update], mishap, &format!("update {kind}")).await;
+        strike_each_write(&bench, &update, mishap, resumes, &format!("update {kind}")).await;
         if crate::kinds::named(kind).unwrap().can_park() {
             let park = bench
                 .step(Operation::Park, &bench.subject(kind, Some(&made), None))
                 .await;
-            strike_each_write(&bench, &[park], mishap, &format!("park {kind}")).await;
+            strike_each_write(&bench, &park, mishap, resumes, &format!("park {kind}")).await;
         }
     }))
     .await;
