@@ -91,7 +91,9 @@ impl Resource {
 
 impl Step {
     pub fn operation(&self) -> Operation {
-        self.work.as_ref().map_or(Operation::Barrier, Work::operation)
+        self.work
+            .as_ref()
+            .map_or(Operation::Barrier, Work::operation)
     }
 }
 

@@ -168,11 +168,14 @@ impl fmt::Display for Diagnostic {
     }
 }
 
+/// A file, a line and a column.
+type Place = (String, usize, usize);
+
 /// Collects diagnostics. A mistake that many instances share is kept once.
 #[derive(Default)]
 pub(crate) struct Report {
     diagnostics: Vec<Diagnostic>,
-    seen: HashSet<(String, Option<(String, usize, usize)>)>,
+    seen: HashSet<(String, Option<Place>)>,
     errors: usize,
     warnings: usize,
 }

@@ -122,7 +122,7 @@ async fn examine(
             needs.on(&format!("/vms/{}", source.place.id), "VM.Clone", argument);
             let volumes = Volume::all(&source.current).filter(|it| it.is_disk() && !it.is_unused());
             for volume in volumes {
-                needs.to_allocate_on(
+                needs.for_allocating_on(
                     route.storage.as_deref().unwrap_or(volume.storage()),
                     argument,
                 );

@@ -83,7 +83,7 @@ pub(super) async fn changes(
     }
     let mut problems = Vec::new();
     for change in &delta.changes {
-        needs.to_make(change, live, spec);
+        needs.for_making(change, live, spec);
         let checked = self::change(survey, spec, delta, change, destination).await;
         problems.extend(checked.err());
     }

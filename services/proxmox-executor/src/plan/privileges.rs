@@ -51,7 +51,7 @@ impl Needs {
         self.on(&self.vm.clone(), privilege, argument);
     }
 
-    pub(super) fn to_allocate_on(&mut self, storage: &str, argument: &Path) {
+    pub(super) fn for_allocating_on(&mut self, storage: &str, argument: &Path) {
         self.on(
             &format!("/storage/{storage}"),
             "Datastore.AllocateSpace",
@@ -59,7 +59,7 @@ impl Needs {
         );
     }
 
-    pub(super) fn to_make(&mut self, change: &Change, live: &Live, spec: &Spec) {
+    pub(super) fn for_making(&mut self, change: &Change, live: &Live, spec: &Spec) {
         let (argument, to) = (&change.argument, change.to.text());
         match &change.field {
             Field::Node if to.is_some() || !self.is_creation() => {
@@ -77,14 +77,14 @@ impl Needs {
                 self.on_this_vm("VM.Config.CDROM", argument);
                 self.on_this_vm("VM.Config.Cloudinit", argument);
                 to.into_iter()
-                    .for_each(|storage| self.to_allocate_on(storage, argument));
+                    .for_each(|storage| self.for_allocating_on(storage, argument));
             }
             Field::Storage(slot) | Field::Size(slot) | Field::Format(slot) => {
                 self.on_this_vm("VM.Config.Disk", argument);
                 let storage = spec.text(&Field::Storage(slot.clone()));
                 storage
                     .into_iter()
-                    .for_each(|storage| self.to_allocate_on(storage, argument));
+                    .for_each(|storage| self.for_allocating_on(storage, argument));
             }
             Field::Key(key) | Field::Part(key, _) => match for_key(key, to) {
                 Some(privilege) => self.on_this_vm(privilege, argument),
