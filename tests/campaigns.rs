@@ -57,7 +57,7 @@ macro_rules! campaigns {
 
             #[test]
             fn each_message_arrives_twice() {
-                deliver_twice($change);
+                Campaign::new(&fleet, $change).deliver_twice();
             }
         }
     )*};
@@ -68,13 +68,6 @@ campaigns! {
     update: UPDATE, fail_each;
     replace: REPLACE, fail_each;
     destroy: DESTROY, fail_each;
-}
-
-fn deliver_twice(change: Change) {
-    let campaign = Campaign::new(&fleet, change);
-    let scene = campaign.prepare().with("UNDERPIN_BUS_DELIVER_TWICE", "1");
-    scene.apply(change.to).exits(0);
-    campaign.assert_reached(&scene);
 }
 
 #[test]

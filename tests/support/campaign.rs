@@ -58,7 +58,7 @@ impl<'a> Campaign<'a> {
         Self { stride, ..self }
     }
 
-    /// For scenes that share a target.
+    /// For scenes that share a target, or to start no trial beyond the last.
     pub(crate) fn one_at_a_time(self) -> Self {
         Self { width: 1, ..self }
     }
@@ -123,6 +123,12 @@ impl<'a> Campaign<'a> {
             trial.kill_at_fault(trial.scene.start_apply(self.change.to));
             trial.apply_to_the_end();
         });
+    }
+
+    pub(crate) fn deliver_twice(&self) {
+        let scene = self.prepare().with("UNDERPIN_BUS_DELIVER_TWICE", "1");
+        scene.apply(self.change.to).exits(0);
+        self.assert_reached(&scene);
     }
 
     pub(crate) fn sweep(&self, effect: Effect, attempt: impl Fn(&Trial) + Sync) {

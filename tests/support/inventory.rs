@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
+use underpin_lab::VcdSnapshot;
 
 /// What a server picks anew for each object: MACs, UUIDs, and the VM id in a volume's name.
 static CHOSEN_BY_SERVER: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,6 +35,38 @@ impl Inventory {
         }
     }
 
+    /// Adds Cloud Director's objects side by side, so that a new VM leaves its vApp the same.
+    pub(super) fn add_vcd(&mut self, vcd: &VcdSnapshot) {
+        let (mut vapps, mut vms) = (Vec::new(), Vec::new());
+        for (name, vapp) in &vcd.vapps {
+            // The server names the hidden vApp of a standalone VM.
+            let name = (!vapp.standalone).then_some(name);
+            let mut entry = omit(&json!(vapp), &["vms"]);
+            entry["name"] = json!(name);
+            vapps.push(entry);
+            for (vm_name, vm) in &vapp.vms {
+                let mut entry = json!(vm);
+                entry["name"] = json!(vm_name);
+                entry["vapp"] = json!(name);
+                vms.push(entry);
+            }
+        }
+        let addresses = vcd.addresses.values().flatten().map(|address| {
+            let holder = vcd.vms().find(|(_, vm)| {
+                let mut nics = vm.settings.nics.iter();
+                nics.any(|nic| json!(nic.ip) == json!(address))
+            });
+            let holder = holder.map_or("nobody", |(name, _)| name);
+            json!({ "address": address, "description": holder })
+        });
+        self.add(&json!({
+            "vcd_vapps": vapps,
+            "vcd_vms": vms,
+            "vcd_disks": vcd.disks,
+            "vcd_addresses": addresses.collect::<Vec<_>>(),
+        }));
+    }
+
     /// The objects of a collection, such as `guests` or `addresses`, with their ids.
     pub(crate) fn all(&self, collection: &str) -> Vec<(&str, &Value)> {
         let members = self.0.iter().filter(|((name, _), _)| name == collection);
@@ -49,6 +82,15 @@ impl Inventory {
         guests.retain(|(_, guest)| guest["config"]["name"] == name);
         assert_eq!(guests.len(), 1, "guests named {name} in {self:#?}");
         guests[0]
+    }
+
+    /// The one Cloud Director VM of this name.
+    #[track_caller]
+    pub(crate) fn vcd_vm(&self, name: &str) -> &Value {
+        let mut vms = self.all("vcd_vms");
+        vms.retain(|(_, vm)| vm["name"] == name);
+        assert_eq!(vms.len(), 1, "VMs named {name} in {self:#?}");
+        vms[0].1
     }
 
     /// Only the objects whose ids `earlier` does not have.
@@ -130,8 +172,6 @@ fn assert_same_lines(mut surplus: Vec<String>, mut missing: Vec<String>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     /// A guest that uses `held`, and these addresses, all described alike.

@@ -27,7 +27,18 @@ pub(crate) struct Scene {
 impl Scene {
     /// Copies a folder of Terraform files, and starts a lab with its `world.json`.
     pub(crate) fn new(source: &Path) -> Self {
-        let world = World::from_json(&fs::read_to_string(source.join("world.json")).unwrap());
+        Self::in_world(source, &read_world(source))
+    }
+
+    /// The same, with a Cloud Director that behaves as these switches say.
+    pub(crate) fn with_vcd_switches(source: &Path, switches: &Value) -> Self {
+        let mut world: Value = serde_json::from_str(&read_world(source)).unwrap();
+        world["vcd"]["switches"] = switches.clone();
+        Self::in_world(source, &world.to_string())
+    }
+
+    fn in_world(source: &Path, world: &str) -> Self {
+        let world = World::from_json(world);
         let lab = RUNTIME.block_on(Lab::start(world.unwrap())).unwrap();
         let root = TempDir::new().unwrap();
         for file in files_under(source) {
@@ -148,16 +159,14 @@ impl Scene {
     /// What exists, once no task is running.
     pub(crate) fn inventory(&self) -> Inventory {
         self.settle();
-        let mut systems = json!(self.lab.snapshot());
-        if let Some(netbox) = &self.netbox {
-            systems["netbox"] = netbox.snapshot();
-        }
+        let lab = self.lab.snapshot();
         let mut inventory = Inventory::default();
-        systems
-            .as_object()
-            .unwrap()
-            .values()
-            .for_each(|system| inventory.add(system));
+        inventory.add(&json!(lab.proxmox));
+        inventory.add(&match &self.netbox {
+            Some(netbox) => netbox.snapshot(),
+            None => json!(lab.netbox),
+        });
+        inventory.add_vcd(&lab.vcd);
         inventory
     }
 
@@ -172,7 +181,7 @@ impl Scene {
         self.assert_nothing_foreign_touched();
     }
 
-    /// Foreign objects are unchanged, and no write was even aimed at a foreign guest.
+    /// Foreign objects are unchanged, and no write was even aimed at a foreign VM or vApp.
     #[track_caller]
     pub(crate) fn assert_nothing_foreign_touched(&self) {
         self.inventory().assert_untouched(&self.beginning);
@@ -184,6 +193,17 @@ impl Scene {
             for (vmid, _) in self.beginning.all("guests") {
                 let is_aimed = format!("{}/", write.path).contains(&format!("/qemu/{vmid}/"));
                 assert!(!is_aimed, "a write was aimed at a foreign guest: {write:?}");
+            }
+            for (_, entity) in ["vcd_vapps", "vcd_vms"]
+                .map(|it| self.beginning.all(it))
+                .concat()
+            {
+                let (_, uuid) = entity["id"].as_str().unwrap().rsplit_once(':').unwrap();
+                let is_aimed = write.path.contains(uuid);
+                assert!(
+                    !is_aimed,
+                    "a write was aimed at a foreign entity: {write:?}"
+                );
             }
         }
     }
@@ -233,6 +253,10 @@ impl Drop for Scene {
             eprintln!("--- commands\n{commands}--- writes\n{writes}");
         }
     }
+}
+
+fn read_world(source: &Path) -> String {
+    fs::read_to_string(source.join("world.json")).unwrap()
 }
 
 fn files_under(path: &Path) -> Vec<PathBuf> {
