@@ -17,7 +17,7 @@ use crate::exit::Result;
 use crate::terminal;
 pub(crate) use habits::{normalise, refuse_terraform_environment};
 
-/// Runs Terraform files for Proxmox VE and NetBox as transactions.
+/// Runs Terraform files for Proxmox VE, Cloud Director and NetBox as transactions.
 #[derive(Debug, Parser)]
 #[command(
     name = "underpin",
@@ -86,7 +86,7 @@ pub(crate) enum Command {
     /// Make a key, or print its public half
     #[command(subcommand)]
     Key(KeyCommand),
-    /// Simulated Proxmox VE and NetBox servers
+    /// Simulated Proxmox VE, Cloud Director and NetBox servers
     #[command(subcommand)]
     Lab(LabCommand),
     /// Watch an apply and a rollback against simulated servers
