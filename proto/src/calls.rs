@@ -25,6 +25,7 @@ calls! {
     "read-data": ReadDataRequest => ReadDataReply,
     "import": ImportRequest => ImportReply,
     "sweep": SweepRequest => SweepReply,
+    "check-targets": CheckTargetsRequest => CheckTargetsReply,
 
     // To the state store.
     "append": AppendRequest => AppendReply,
@@ -44,6 +45,7 @@ calls! {
     "history": HistoryRequest => HistoryReply,
     "show": ShowRequest => ShowReply,
     "forget": ForgetRequest => ForgetReply,
+    "checkup": CheckupRequest => CheckupReply,
     "sweep-stack": SweepStackRequest => SweepStackReply,
 
     // To the callback of the planner that drives a run.

@@ -4,7 +4,7 @@ pub(crate) mod campaign;
 mod deployment;
 mod inventory;
 mod netbox;
-mod process;
+pub(crate) mod process;
 mod scene;
 
 use std::path::PathBuf;
@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Serves the labs and sends the tests' own requests, so that tests need not be async.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(2).enable_all().build().unwrap()
 });
@@ -60,18 +60,18 @@ pub(crate) fn writes_to(path: &str) -> Matcher {
     Matcher::writes().path(path).unwrap()
 }
 
-fn setting(name: &str) -> String {
+pub(crate) fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("this test needs {name}; see docs/testing.md"))
 }
 
 /// A client that takes the lab's self-signed certificate.
-fn http_client() -> reqwest::Client {
+pub(crate) fn http_client() -> reqwest::Client {
     let builder = reqwest::Client::builder().no_proxy().timeout(DEADLINE);
     builder.danger_accept_invalid_certs(true).build().unwrap()
 }
 
 /// Sends a request that must succeed, and returns its JSON, or null for an empty reply.
-fn send(request: reqwest::RequestBuilder) -> serde_json::Value {
+pub(crate) fn send(request: reqwest::RequestBuilder) -> serde_json::Value {
     RUNTIME.block_on(async {
         let response = request.send().await.unwrap();
         let (url, status) = (response.url().clone(), response.status());

@@ -18,7 +18,7 @@ pub(crate) struct Process {
 
 /// Where a process's output goes. Files never fill up as pipes do, and can be read at any time.
 #[derive(Clone)]
-pub(super) struct Log {
+pub(crate) struct Log {
     title: String,
     stdout: PathBuf,
     stderr: PathBuf,
@@ -34,14 +34,14 @@ pub(crate) struct Output {
 }
 
 /// The binary under test, with an empty environment.
-pub(super) fn underpin() -> Command {
+pub(crate) fn underpin() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_underpin"));
     command.env_clear();
     command
 }
 
 impl Process {
-    pub(super) fn spawn(command: &mut Command, log_folder: &Path) -> Self {
+    pub(crate) fn spawn(command: &mut Command, log_folder: &Path) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
         let arguments: Vec<_> = command
@@ -62,7 +62,7 @@ impl Process {
         Self { child, log }
     }
 
-    pub(super) fn log(&self) -> Log {
+    pub(crate) fn log(&self) -> Log {
         self.log.clone()
     }
 
@@ -94,7 +94,7 @@ impl Process {
     }
 
     /// Returns once it has stopped. `Signal::CONT` lets it go on.
-    pub(super) fn freeze(&self) {
+    pub(crate) fn freeze(&self) {
         self.signal(Signal::STOP);
         waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap();
     }
@@ -124,7 +124,7 @@ impl Drop for Process {
 }
 
 impl Log {
-    pub(super) fn read(&self) -> Output {
+    pub(crate) fn read(&self) -> Output {
         let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         Output {
             title: self.title.clone(),

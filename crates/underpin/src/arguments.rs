@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use underpin_proto::{self as pb, variable_argument::Kind};
 
+use crate::commands::{doctor, health, setup};
 use crate::exit::Result;
 use crate::terminal;
 pub(crate) use habits::{normalise, refuse_terraform_environment};
@@ -81,8 +82,14 @@ pub(crate) enum Command {
     /// Look at runs, and settle one that is open
     #[command(subcommand)]
     Run(RunCommand),
+    /// Check the bus, the store, the key, the endpoints and the privileges
+    Doctor(doctor::Arguments),
+    /// Make a deployment's key, certificates and passwords
+    Setup(setup::Arguments),
     /// Run one service of a deployment
     Serve { service: Service },
+    /// Ask a running service whether it is ready
+    Health(health::Arguments),
     /// Make a key, or print its public half
     #[command(subcommand)]
     Key(KeyCommand),

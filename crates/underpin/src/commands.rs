@@ -2,11 +2,14 @@
 
 mod apply;
 mod demo;
+pub(crate) mod doctor;
 mod follow;
+pub(crate) mod health;
 mod lab;
 mod plan;
 mod runs;
 mod serve;
+pub(crate) mod setup;
 mod state;
 
 use underpin_proto::steer_request::Order;
@@ -80,6 +83,9 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
             env_file,
             bind,
         }) => lab::serve(&world, env_file.as_deref(), bind).await,
+        Command::Doctor(arguments) => return doctor::run(workspace, arguments).await,
+        Command::Health(arguments) => return health::run(workspace, arguments).await,
+        Command::Setup(arguments) => return setup::run(workspace, arguments).await,
         Command::Demo => demo::demo().await,
     };
     done.map(|()| Exit::Success)

@@ -1,20 +1,16 @@
 //! Every service in this process, with state in a folder.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use underpin_bus::Bus;
-use underpin_executor::Executor;
 use underpin_seal::Key;
 use underpin_state_store::{self as store, Access, Backend, OpenError};
 
 use crate::exit::{Failure, Result};
 use crate::keys;
+use crate::services::{embedded_executor, executor_names, executors};
 use crate::session::Purpose;
 use crate::workspace::{KEY, NATS_URL, STATE_DIR, Workspace};
-
-/// The targets' own limits bind long before this does.
-const EXECUTOR_SLOTS: usize = 64;
 
 pub(crate) struct Embedded {
     bus: Bus,
@@ -23,32 +19,6 @@ pub(crate) struct Embedded {
     store: Option<(store::Running, Access)>,
     planner: underpin_planner::Running,
     executors: Vec<underpin_executor::Running>,
-}
-
-fn executors() -> [Arc<dyn Executor>; 4] {
-    [
-        underpin_proxmox_executor::executor(),
-        underpin_vcd_executor::executor(),
-        underpin_ipam::executor(),
-        underpin_local_executor::executor(),
-    ]
-}
-
-pub(crate) fn executor_names() -> Vec<String> {
-    executors()
-        .iter()
-        .map(|executor| executor.name().to_owned())
-        .collect()
-}
-
-pub(crate) async fn serve_executor(
-    bus: &Bus,
-    executor: Arc<dyn Executor>,
-) -> Result<underpin_executor::Running> {
-    let options = underpin_executor::Options {
-        slots: EXECUTOR_SLOTS,
-    };
-    Ok(underpin_executor::serve(bus, executor, options).await?)
 }
 
 impl Embedded {
@@ -77,7 +47,7 @@ impl Embedded {
         for executor in executors() {
             embedded
                 .executors
-                .push(serve_executor(bus, executor).await?);
+                .push(embedded_executor(bus, executor).await?);
         }
         Ok(embedded)
     }

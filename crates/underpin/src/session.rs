@@ -10,7 +10,7 @@ use underpin_state_store::Access;
 use crate::embedded::Embedded;
 use crate::exit::{Context, Failure, Result};
 use crate::workspace::{NATS_URL, Workspace};
-use crate::{submitter, terminal};
+use crate::{nats, submitter, terminal};
 
 const STACK: &str = "UNDERPIN_STACK";
 const PUBLIC_KEY: &str = "UNDERPIN_PUBLIC_KEY";
@@ -40,12 +40,12 @@ impl Session {
     async fn open(workspace: &Workspace, purpose: Purpose) -> Result<Self> {
         let stack = stack_name(workspace, purpose)?.to_owned();
         let (bus, embedded) = match workspace.text(NATS_URL)? {
-            Some(url) => {
+            Some(_) => {
                 let hint = "`underpin key public` prints it, given the deployment's key";
                 let key = PublicKey::parse(workspace.required(PUBLIC_KEY, hint)?);
                 let identity = Identity::Client(key.context(format!("cannot use {PUBLIC_KEY}"))?);
                 (
-                    configure(Bus::connect(url, identity).await?, workspace),
+                    configure(nats::connect(workspace, identity).await?, workspace),
                     None,
                 )
             }

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use crate::exit::{Context, Failure, Result};
 
@@ -44,6 +46,11 @@ impl Workspace {
     pub(crate) fn required(&self, name: &str, hint: &str) -> Result<&str> {
         self.text(name)?
             .ok_or_else(|| Failure::new(format!("{name} is not set")).hint(hint))
+    }
+
+    pub(crate) fn number<N: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<N>> {
+        let parsed = self.text(name)?.map(str::parse).transpose();
+        parsed.context(format!("{name} must be a small whole number above zero"))
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {

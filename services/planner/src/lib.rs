@@ -93,10 +93,8 @@ pub async fn serve(bus: &Bus, options: Options) -> Result<Running, underpin_bus:
     let router = Router::new()
         .on(handler(&planner, evaluation::validate))
         .on(handler(&planner, plan::plan))
-        .on(handler(&planner, stack::history))
-        .on(handler(&planner, stack::show))
-        .on(handler(&planner, stack::forget))
         .on(handler(&planner, sweep::sweep));
+    let router = stack::route(&planner, router);
     let runs = run::Runs::new(planner);
     let server = bus.serve(&Peer::Planner, runs.route(router)).await?;
     Ok(Running { server, runs })

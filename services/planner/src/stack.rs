@@ -11,6 +11,13 @@ use underpin_values::Value;
 
 use crate::Planner;
 
+pub(crate) fn route(planner: &Arc<Planner>, router: underpin_bus::Router) -> underpin_bus::Router {
+    router
+        .on(crate::handler(planner, history))
+        .on(crate::handler(planner, show))
+        .on(crate::handler(planner, forget))
+}
+
 pub(crate) async fn history(
     planner: Arc<Planner>,
     request: pb::HistoryRequest,
