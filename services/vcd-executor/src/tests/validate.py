@@ -6,8 +6,11 @@ import sys
 from lxml import etree
 
 # The schema is that of API 30, and has no requests for independent disks.
-NEWER = """IpType SecondaryIpAddress SecondaryIpType SecondaryIpAddressAllocationMode ComputePolicy
-Firmware IopsAllocation SubnetPrefixLength BootRetryEnabled BootRetryDelay EfiSecureBootEnabled""".split()
+NEWER = [
+    "IpType", "SecondaryIpAddress", "SecondaryIpType", "SecondaryIpAddressAllocationMode",
+    "ComputePolicy", "Firmware", "IopsAllocation", "SubnetPrefixLength", "BootRetryEnabled",
+    "BootRetryDelay", "EfiSecureBootEnabled",
+]
 UNCOVERED = {"Disk", "DiskCreateParams", "DiskAttachOrDetachParams"}
 
 schema = etree.XMLSchema(etree.parse(sys.argv[1]))
