@@ -1,24 +1,28 @@
-//! Logs on standard error, and the trace context that joins spans across services.
+//! Logs on standard error, traces that span the services, and metrics.
+//!
+//! `docs/telemetry.md` is the manual.
 
-use opentelemetry::propagation::TextMapPropagator;
+mod context;
+mod export;
+mod logs;
+pub mod metrics;
+
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
-use std::collections::{BTreeMap, HashMap};
-use std::{env, io};
-use tracing::{Level, Span, Subscriber};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
-use tracing_subscriber::filter::{EnvFilter, FilterExt, ParseError, Targets, filter_fn};
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use std::{env, sync::OnceLock};
+use tracing::Level;
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{Layer, fmt, layer::SubscriberExt, registry::LookupSpan};
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt};
 
-const FILTER_VARIABLE: &str = "UNDERPIN_LOG";
+pub use context::{TraceContext, extract, extract_from_environment, inject};
+pub use logs::{InvalidFilter, NOTICE};
 
-/// W3C trace context, by header name.
-pub type TraceContext = BTreeMap<String, String>;
+/// Set if spans are exported.
+static EXPORTING: OnceLock<SdkTracerProvider> = OnceLock::new();
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options<'a> {
-    /// The name that this process has in traces.
+    /// The name that this process has in traces and JSON logs.
     pub service: &'a str,
     /// What to log unless `UNDERPIN_LOG` says otherwise, such as `warn`.
     pub default_filter: &'a str,
@@ -26,88 +30,53 @@ pub struct Options<'a> {
     pub json: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{FILTER_VARIABLE} is not a log filter ({0}); try `debug` or `underpin_planner=debug`")]
-pub struct InvalidFilter(ParseError);
-
 /// Sets up logs and traces for the process. Only the first call has an effect.
 pub fn init(options: Options<'_>) -> Result<(), InvalidFilter> {
-    let chosen = env::var(FILTER_VARIABLE)
-        .ok()
-        .filter(|text| !text.is_empty());
-    let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(options.default_filter));
-    let filter = filter.map_err(InvalidFilter)?;
-    // Below this level, libraries log what they send, credentials included.
-    let discreet =
-        filter_fn(|site| site.target().starts_with("underpin") || *site.level() <= Level::INFO);
-    let logs = fmt::layer().with_writer(io::stderr).with_ansi(false);
-    let logs = if options.json {
-        logs.json().boxed()
-    } else {
-        logs.boxed()
+    let logs = logs::layer(options)?;
+    let resource = Resource::builder()
+        .with_service_name(format!("underpin-{}", options.service))
+        .with_attribute(opentelemetry::KeyValue::new(
+            "service.version",
+            env!("CARGO_PKG_VERSION"),
+        ));
+    let provider = SdkTracerProvider::builder().with_resource(resource.build());
+    let (provider, problem) = match export::from_environment() {
+        Ok(Some(exporter)) => {
+            let provider = EXPORTING.get_or_init(|| provider.with_batch_exporter(exporter).build());
+            (provider.clone(), None)
+        }
+        unwanted => (provider.build(), unwanted.err()),
     };
+    // Our spans are traced whatever is logged, so that a quiet service does not break a trace.
+    let traces = tracing_opentelemetry::layer()
+        .with_tracer(provider.tracer("underpin"))
+        .with_location(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(Targets::new().with_target("underpin", Level::INFO));
     let _already_set = tracing_subscriber::registry()
-        .with(logs.with_filter(filter.and(discreet)))
-        .with(traces(options.service))
+        .with(logs)
+        .with(traces)
         .try_init();
+    if let Some(problem) = problem {
+        tracing::warn!(target: NOTICE, "no traces are exported: {problem}");
+    }
     Ok(())
 }
 
-/// Our spans are traced whatever is logged, so that a quiet service does not break a trace.
-fn traces<S: Subscriber + for<'a> LookupSpan<'a>>(service: &str) -> impl Layer<S> + use<S> {
-    let resource = Resource::builder_empty().with_service_name(service.to_owned());
-    let provider = SdkTracerProvider::builder()
-        .with_resource(resource.build())
-        .build();
-    tracing_opentelemetry::layer()
-        .with_tracer(provider.tracer("underpin"))
-        .with_filter(Targets::new().with_target("underpin", Level::INFO))
+pub fn is_exporting() -> bool {
+    EXPORTING.get().is_some()
 }
 
-/// The context of the current span, to send along with a message. Empty outside any span.
-pub fn inject() -> TraceContext {
-    let mut headers = HashMap::new();
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
-    headers.into_iter().collect()
-}
-
-/// Makes a span that has not been entered yet continue the trace that a message came with.
-pub fn extract(context: &TraceContext, span: &Span) {
-    let headers: HashMap<String, String> = context.clone().into_iter().collect();
-    // This fails only when nothing is being traced.
-    let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use tracing::info_span;
-
-    fn trace_and_span(span: &Span) -> (String, String) {
-        let header = span.in_scope(inject)["traceparent"].clone();
-        let fields: Vec<&str> = header.split('-').collect();
-        (fields[1].to_owned(), fields[2].to_owned())
+/// Sends the spans that have ended, and waits only briefly for the collector. For a process's end.
+pub fn flush() {
+    if let Some(provider) = EXPORTING.get() {
+        let _collector_is_away = provider.shutdown_with_timeout(export::timeout());
     }
+}
 
-    #[test]
-    fn a_trace_continues_even_when_nothing_is_logged() {
-        init(Options {
-            service: "test",
-            default_filter: "off",
-            json: false,
-        })
-        .unwrap();
-        let (caller, handler, stranger) = (info_span!("a"), info_span!("b"), info_span!("c"));
-        extract(&caller.in_scope(inject), &handler);
-        extract(
-            &[("traceparent".into(), "nonsense".into())].into(),
-            &stranger,
-        );
-
-        let [caller, handler, stranger] =
-            [caller, handler, stranger].each_ref().map(trace_and_span);
-        assert_eq!(handler.0, caller.0);
-        assert_ne!(handler.1, caller.1);
-        assert_ne!(stranger.0, caller.0);
-    }
+/// An empty variable counts as unset.
+fn setting(name: &str) -> Option<String> {
+    let value = env::var(name).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
