@@ -1,7 +1,7 @@
 //! The interface that services use.
 
 use crate::in_process::InProcess;
-use crate::nats::{Identity, Nats};
+use crate::nats::{Identity, Nats, Settings};
 use crate::transport::Transport;
 use crate::{CallError, Error, Jobs, Peer, Router, Server};
 use prost::Message;
@@ -14,6 +14,8 @@ pub const MAX_BODY_BYTES: usize = 256 << 20;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Longer than any silence, so a peer that was lost after this long had been at work.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Bus {
@@ -27,9 +29,9 @@ impl Bus {
         Self::over(InProcess::default())
     }
 
-    /// Connects to NATS at a URL such as `nats://user:password@host:4222`. Every body is sealed.
-    pub async fn connect(url: &str, identity: Identity) -> Result<Self, Error> {
-        Ok(Self::over(Nats::connect(url, identity).await?))
+    /// Connects to NATS with [`Settings`], or just a URL such as `nats://user:password@host:4222`. Every body is sealed.
+    pub async fn connect(settings: impl Into<Settings>, identity: Identity) -> Result<Self, Error> {
+        Ok(Self::over(Nats::connect(settings.into(), identity).await?))
     }
 
     fn over(transport: impl Transport + 'static) -> Self {
@@ -77,11 +79,15 @@ impl Bus {
         let mut first_failure = None;
         let mut pause = FIRST_PAUSE;
         loop {
+            let started = Instant::now();
             let error = match self.call(peer, request).await {
                 Err(CallError::Nobody) if self.transport.may_return(peer) => CallError::Nobody,
                 Err(CallError::Lost) => CallError::Lost,
                 settled => return settled,
             };
+            if started.elapsed() > SIGN_OF_LIFE {
+                first_failure = None;
+            }
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
             if waited >= patience {
                 return Err(error);

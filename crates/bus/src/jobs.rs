@@ -2,7 +2,7 @@
 
 use crate::bus::decode;
 use crate::transport::{Claim, JobSource};
-use tracing::{Span, info_span, warn};
+use tracing::{Span, info_span};
 use underpin_proto as pb;
 
 /// One worker's place at a queue. It takes a job only when asked for one.
@@ -25,10 +25,7 @@ impl Jobs {
                     underpin_telemetry::extract(&envelope.trace, &span);
                     return Delivery { job, span, claim };
                 }
-                Err(error) => {
-                    warn!(%error, "discarding a job");
-                    claim.ack().await;
-                }
+                Err(error) => claim.set_aside(&error).await,
             }
         }
     }

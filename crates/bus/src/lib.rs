@@ -19,7 +19,7 @@ mod transport;
 pub use bus::{Bus, MAX_BODY_BYTES};
 pub use error::{CallError, Error, Refusal};
 pub use jobs::{Delivery, Jobs};
-pub use nats::Identity;
+pub use nats::{Identity, Settings};
 pub use peer::Peer;
 pub use server::{Router, Server};
 

@@ -36,4 +36,10 @@ pub(crate) trait JobSource: Send + Sync {
 #[async_trait]
 pub(crate) trait Claim: Send + Sync {
     async fn ack(&self);
+
+    /// Removes a job that cannot be read.
+    async fn set_aside(&self, why: &Error) {
+        tracing::warn!(%why, "discarding a job");
+        self.ack().await;
+    }
 }

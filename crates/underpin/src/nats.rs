@@ -3,26 +3,38 @@
 use std::num::NonZeroU8;
 use std::path::PathBuf;
 
-use underpin_bus::{Bus, Identity};
+use underpin_bus::{Bus, Identity, Settings};
 use underpin_state_store::Backend;
 
-use crate::exit::Result;
-use crate::workspace::{NATS_URL, Workspace};
+use crate::exit::{Context, Result};
+use crate::workspace::{NATS_LOGIN, NATS_URL, Workspace};
+
+const AUTHORITY: &str = "UNDERPIN_NATS_CA";
 
 pub(crate) async fn connect(workspace: &Workspace, identity: Identity) -> Result<Bus> {
-    Ok(Bus::connect(url(workspace)?, identity).await?)
+    Ok(Bus::connect(settings(workspace)?, identity).await?)
 }
 
 pub(crate) fn journal(workspace: &Workspace, view_folder: PathBuf) -> Result<Backend> {
-    let replicas = workspace.number("UNDERPIN_NATS_REPLICAS")?;
     Ok(Backend::JetStream {
-        url: url(workspace)?.to_owned(),
-        replicas: replicas.map_or(1, NonZeroU8::get).into(),
+        nats: settings(workspace)?,
         view_folder,
     })
 }
 
-fn url(workspace: &Workspace) -> Result<&str> {
-    let hint = "set it to the deployment's server, as in nats://host:4222";
-    workspace.required(NATS_URL, hint)
+pub(crate) fn settings(workspace: &Workspace) -> Result<Settings> {
+    let hint = "set it to the deployment's servers, as in tls://host:4222";
+    let replicas = workspace.number("UNDERPIN_NATS_REPLICAS")?;
+    let authority = workspace.setting(AUTHORITY);
+    let authority = authority.map(|file| workspace.root.join(file));
+    if let Some(file) = &authority {
+        let unreadable = format!("cannot read {AUTHORITY}, {}", file.display());
+        std::fs::File::open(file).context(unreadable)?;
+    }
+    Ok(Settings {
+        url: workspace.required(NATS_URL, hint)?.to_owned(),
+        login: workspace.text(NATS_LOGIN)?.map(str::to_owned),
+        authority,
+        replicas: replicas.map_or(1, NonZeroU8::get).into(),
+    })
 }

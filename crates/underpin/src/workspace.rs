@@ -6,14 +6,21 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::exit::{Context, Failure, Result};
 
 pub(crate) const NATS_URL: &str = "UNDERPIN_NATS_URL";
+pub(crate) const NATS_LOGIN: &str = "UNDERPIN_NATS_LOGIN";
 pub(crate) const STATE_DIR: &str = "UNDERPIN_STATE_DIR";
 pub(crate) const KEY: &str = "UNDERPIN_KEY";
+
+/// Each of these can be given as `NAME_FILE` too.
+const SECRETS: [&str; 4] = [KEY, "UNDERPIN_PUBLIC_KEY", NATS_URL, NATS_LOGIN];
+const LARGEST_SECRET_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Workspace {
@@ -24,10 +31,34 @@ pub(crate) struct Workspace {
 impl Workspace {
     pub(crate) fn of_process() -> Result<Self> {
         let named = |(name, value): (OsString, _)| Some((name.into_string().ok()?, value));
-        Ok(Self {
+        let workspace = Self {
             root: env::current_dir().context("cannot find the current folder")?,
             environment: env::vars_os().filter_map(named).collect(),
-        })
+        };
+        workspace.with_files_of(SECRETS)
+    }
+
+    /// Sets each of these variables to the text of the file that `NAME_FILE` names, if it names one.
+    pub(crate) fn with_files_of(
+        mut self,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        for name in names {
+            let (name, indirect) = (name.as_ref(), format!("{}_FILE", name.as_ref()));
+            let Some(file) = self.setting(&indirect).map(|file| self.root.join(file)) else {
+                continue;
+            };
+            if self.setting(name).is_some() {
+                let both = Failure::new(format!("both {name} and {indirect} are set"));
+                return Err(both.hint("unset one of them"));
+            }
+            // The path is not shown: it may be the secret itself, put in the wrong variable.
+            let unusable = format!("cannot use the file that {indirect} names");
+            let secret = read_secret(&file).context(unusable)?;
+            self.environment.remove(&indirect);
+            self.environment.insert(name.to_owned(), secret.into());
+        }
+        Ok(self)
     }
 
     /// An empty variable counts as unset: that is how CI systems pass a secret that is missing.
@@ -62,5 +93,18 @@ impl Workspace {
         let name = self.setting("USER").or_else(|| self.setting("LOGNAME"));
         name.map_or("unknown".into(), OsStr::to_string_lossy)
             .into_owned()
+    }
+}
+
+/// Without what an editor adds. An empty file is an error, or a lost URL would mean local state.
+pub(crate) fn read_secret(file: &Path) -> io::Result<String> {
+    let mut text = String::new();
+    let mut start = File::open(file)?.take(LARGEST_SECRET_BYTES + 1);
+    if start.read_to_string(&mut text)? as u64 > LARGEST_SECRET_BYTES {
+        return Err(io::Error::other("it is larger than 64 KiB"));
+    }
+    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+        "" => Err(io::Error::other("it is empty")),
+        secret => Ok(secret.to_owned()),
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A handler may take any time, so its server sends keep-alives. When they are overdue the caller
 //! probes: if NATS says that nobody listens, the peer is lost at once. A peer that hangs, or is cut
-//! off without NATS knowing, is lost after a long silence.
+//! off without NATS knowing, is lost after a silence. Callers repeat what was lost, so a false alarm
+//! costs only time.
 
 use super::connection::failed_to;
 use super::{Nats, subjects, transfer};
@@ -14,11 +15,14 @@ use futures::StreamExt;
 use std::time::Duration;
 use tokio::time::timeout;
 use underpin_proto::{self as pb, packet::Kind};
+use uuid::Uuid;
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(1);
 const OVERDUE: Duration = Duration::from_secs(2);
 /// Counted rather than timed, so that a stall of the caller itself counts only once.
-const PROBES_UNTIL_LOST: u32 = 20;
+const PROBES_UNTIL_LOST: u32 = 5;
+/// For a request that no replica has acknowledged. Another replica would hide that its taker is gone.
+const PROBES_UNTIL_UNHEARD: u32 = 2;
 
 pub(super) async fn call(
     nats: &Nats,
@@ -26,12 +30,15 @@ pub(super) async fn call(
     request: pb::Envelope,
 ) -> Result<pb::Envelope, CallError> {
     let (connection, client) = (&nats.connection, &nats.connection.client);
+    let subject = subjects::call(peer, &request.call);
     let (request, reply_seal) = nats.keys.seal_request(peer, request)?;
     let ours = request.key_id.clone();
     let (first, _rest) = transfer::offer(connection, request).await?;
 
     // Two subjects, to tell whether it was the request or a probe that found nobody.
-    let inbox = client.new_inbox();
+    // Random, since the client's own names follow one from another.
+    let inboxes = subjects::inboxes_of(&connection.user);
+    let inbox = format!("{inboxes}.{}", Uuid::new_v4().simple());
     let (for_request, for_probes) = (format!("{inbox}.request"), format!("{inbox}.probe"));
     let mut replies = client
         .subscribe(format!("{inbox}.*"))
@@ -40,13 +47,17 @@ pub(super) async fn call(
     let send = |subject: &str, inbox: &str, payload| {
         client.publish_with_reply(subject.to_owned(), inbox.to_owned(), payload)
     };
-    let mut probe_at = subjects::calls_to(peer);
+    let mut probe_at = subject;
     send(&probe_at, &for_request, transfer::packet(first))
         .await
         .map_err(failed_to("publish"))?;
 
     let mut probes = 0;
-    while probes < PROBES_UNTIL_LOST {
+    let mut most_probes = match peer {
+        Peer::Callback(_) => PROBES_UNTIL_LOST,
+        _ => PROBES_UNTIL_UNHEARD,
+    };
+    while probes < most_probes {
         let Ok(message) = timeout(OVERDUE, replies.next()).await else {
             probes += 1;
             let probe = send(&probe_at, &for_probes, Bytes::new());
@@ -63,7 +74,7 @@ pub(super) async fn call(
                 CallError::Lost
             });
         }
-        probes = 0;
+        (probes, most_probes) = (0, PROBES_UNTIL_LOST);
         match decode::<pb::Packet>(&message.payload)?.kind {
             Some(Kind::Sealed(first)) => {
                 let reply = transfer::fetch(connection, first).await?;

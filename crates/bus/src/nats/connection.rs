@@ -1,21 +1,26 @@
 //! A connection to NATS, and what all its users need of JetStream.
 
+use super::settings::{Login, Settings};
 use super::subjects;
 use crate::Error;
+use async_nats::jetstream::ErrorCode;
+use async_nats::jetstream::context::CreateStreamErrorKind;
 use async_nats::jetstream::stream::{self, RawMessageErrorKind, Stream};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr, jetstream};
 use bytes::Bytes;
 use futures::StreamExt;
-use percent_encoding::percent_decode_str;
 use std::{fmt::Display, time::Duration};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 use underpin_proto as pb;
 use uuid::Uuid;
 
-/// For one exchange with the server. Generous, since a busy machine is not a dead one.
-const TIMEOUT: Duration = Duration::from_secs(20);
-const CREATE_TRIES: u32 = 5;
+/// For one exchange with the server. It outlasts a cluster's election.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that misses three in a row is left for another.
+const PING_EVERY: Duration = Duration::from_secs(3);
+/// A new cluster may still be looking for its members.
+const CREATE_PATIENCE: Duration = Duration::from_secs(45);
 const CREATE_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -24,6 +29,7 @@ pub struct Connection {
     pub jetstream: jetstream::Context,
     /// The name of the NATS user, which is part of its private subjects.
     pub(super) user: String,
+    pub(super) replicas: usize,
 }
 
 /// For `map_err`: says what NATS was asked to do.
@@ -35,10 +41,12 @@ pub(super) fn failed_to<E: Display>(action: &'static str) -> impl Fn(E) -> Error
 }
 
 impl Connection {
-    /// Fails at once if the server is not there. Later it reconnects without limit.
-    pub async fn open(url: &str) -> Result<Self, Error> {
-        let (address, login) = split_login(url)?;
-        let server = format!("{}:{}", address.host(), address.port());
+    /// Fails at once if no server is there. Later it reconnects without limit.
+    pub async fn open(settings: impl Into<Settings>) -> Result<Self, Error> {
+        let settings = settings.into();
+        let (addresses, login) = settings.servers()?;
+        let name = |address: &ServerAddr| format!("{}:{}", address.host(), address.port());
+        let server = addresses.iter().map(name).collect::<Vec<_>>().join(", ");
         let (options, user) = match login {
             Login::None => (ConnectOptions::new(), subjects::NO_USER.to_owned()),
             Login::Token(token) => (
@@ -50,9 +58,14 @@ impl Connection {
                 (ConnectOptions::with_user_and_password(name, password), user)
             }
         };
+        let options = match settings.authority {
+            Some(file) => options.require_tls(true).add_root_certificates(file),
+            None => options,
+        };
         let client = options
             .name("underpin")
             .custom_inbox_prefix(subjects::inboxes_of(&user))
+            .ping_interval(PING_EVERY)
             .connection_timeout(TIMEOUT)
             .request_timeout(Some(TIMEOUT))
             .event_callback(|event| async move {
@@ -62,7 +75,7 @@ impl Connection {
                     _ => warn!(%event, "NATS"),
                 }
             })
-            .connect(address)
+            .connect(addresses)
             .await
             .map_err(|cause| Error::Connect {
                 server,
@@ -77,6 +90,7 @@ impl Connection {
             client,
             jetstream,
             user,
+            replicas: settings.replicas,
         })
     }
 
@@ -98,17 +112,22 @@ impl Connection {
 
     /// Creates a stream unless it exists. An operator's changes to it are left alone.
     pub async fn ensure_stream(&self, config: stream::Config) -> Result<Stream, Error> {
-        // Replicas that start together race to create it.
-        for _ in 1..CREATE_TRIES {
-            if let Ok(stream) = self.jetstream.get_or_create_stream(config.clone()).await {
-                return Ok(stream);
+        let config = stream::Config {
+            num_replicas: self.replicas,
+            ..config
+        };
+        let started = Instant::now();
+        loop {
+            // Services that start together race to create it.
+            match self.jetstream.get_or_create_stream(config.clone()).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) if is_lasting(&error.kind()) || started.elapsed() > CREATE_PATIENCE => {
+                    let action = "create a stream (is JetStream enabled, on as many servers as UNDERPIN_NATS_REPLICAS?)";
+                    return Err(failed_to(action)(error));
+                }
+                Err(_) => sleep(CREATE_PAUSE).await,
             }
-            sleep(CREATE_PAUSE).await;
         }
-        let stream = self.jetstream.get_or_create_stream(config).await;
-        stream.map_err(failed_to(
-            "create a stream (is JetStream enabled, on enough servers?)",
-        ))
     }
 
     /// Makes a parcel fit in one message, storing its parts below a subject if it has to.
@@ -139,6 +158,11 @@ impl Connection {
     }
 }
 
+fn is_lasting(failure: &CreateStreamErrorKind) -> bool {
+    matches!(failure, CreateStreamErrorKind::JetStream(error)
+        if error.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED)
+}
+
 /// A parcel's bytes, unless a part of them is no longer in the stream.
 pub async fn unpack(stream: &Stream, parcel: &pb::Parcel) -> Result<Option<Vec<u8>>, Error> {
     let mut bytes = parcel.whole.clone();
@@ -150,78 +174,4 @@ pub async fn unpack(stream: &Stream, parcel: &pb::Parcel) -> Result<Option<Vec<u
         }
     }
     Ok(Some(bytes))
-}
-
-enum Login {
-    None,
-    Token(String),
-    User { name: String, password: String },
-}
-
-/// The address that is left holds no secret, so no error or log can show one.
-fn split_login(url: &str) -> Result<(ServerAddr, Login), Error> {
-    let invalid = |why: &str| Error::InvalidUrl(why.to_owned());
-    let url = url.trim();
-    let (scheme, rest) = url.split_once("://").unwrap_or(("nats", url));
-    if !matches!(scheme, "nats" | "tls") {
-        return Err(invalid("it must start with nats:// or tls://"));
-    }
-    if rest.contains("://") {
-        return Err(invalid(
-            "it must name one server; the others are discovered",
-        ));
-    }
-    // A URL parser would take the start of a password with a `/` or `#` in it for the host.
-    let (login, host) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let address = format!("{scheme}://{host}").parse::<ServerAddr>().ok();
-    let address = address.filter(|address| address.clone().into_inner().has_host());
-    let address = address.ok_or_else(|| invalid("its host or port cannot be read"))?;
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let login = match login.split_once(':') {
-        Some((name, password)) => Login::User {
-            name: decode(name),
-            password: decode(password),
-        },
-        None if login.is_empty() => Login::None,
-        None => Login::Token(decode(login)),
-    };
-    Ok((address, login))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_password_is_taken_out_of_the_address() {
-        for (written, meant) in [
-            ("s3cret", "s3cret"),
-            ("12/a#b?c@d:e", "12/a#b?c@d:e"),
-            ("a%40b", "a@b"),
-        ] {
-            let (address, login) =
-                split_login(&format!("tls://ci:{written}@localhost:4\r\n")).unwrap();
-            assert_eq!(address.as_url_str(), "tls://localhost:4");
-            assert!(
-                matches!(login, Login::User { name, password } if name == "ci" && password == meant)
-            );
-        }
-    }
-
-    #[test]
-    fn an_invalid_url_is_not_quoted() {
-        for url in [
-            "http://ci:s3cret@localhost",
-            "ci:s3cret",
-            "nats://ci:s3cret@",
-            "nats://s3cret@a,nats://b",
-            "",
-        ] {
-            let error = split_login(url).err().unwrap().to_string();
-            assert!(
-                error.contains("not valid") && !error.contains("s3cret"),
-                "{error}"
-            );
-        }
-    }
 }

@@ -5,11 +5,14 @@ mod connection;
 mod queue;
 mod sealing;
 mod serving;
+mod set_aside;
+mod settings;
 mod subjects;
 mod transfer;
 
 pub use connection::{Connection, unpack};
 pub use sealing::Identity;
+pub use settings::Settings;
 
 use crate::server::Endpoint;
 use crate::transport::{JobSource, Transport};
@@ -18,7 +21,8 @@ use async_trait::async_trait;
 use connection::failed_to;
 use futures::StreamExt;
 use sealing::Keys;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use tokio_util::task::AbortOnDropHandle;
 use underpin_proto as pb;
 use uuid::Uuid;
@@ -30,11 +34,12 @@ pub(crate) struct Nats {
     /// Has a subscriber for as long as this process is connected.
     presence: String,
     _subscriber: Arc<AbortOnDropHandle<()>>,
+    queues: Arc<Mutex<HashMap<String, queue::Queue>>>,
 }
 
 impl Nats {
-    pub(crate) async fn connect(url: &str, identity: Identity) -> Result<Self, Error> {
-        let connection = Connection::open(url).await?;
+    pub(crate) async fn connect(settings: Settings, identity: Identity) -> Result<Self, Error> {
+        let connection = Connection::open(settings).await?;
         let presence = connection.client.new_inbox();
         let probes = connection.client.subscribe(presence.clone()).await;
         let ignoring = probes
@@ -46,11 +51,17 @@ impl Nats {
             keys: identity.into(),
             presence,
             _subscriber: subscriber,
+            queues: Arc::default(),
         })
     }
 
     fn queue(&self, executor: &str) -> queue::Queue {
-        queue::Queue::new(self.connection.clone(), self.keys.clone(), executor)
+        let new = || queue::Queue::new(self.connection.clone(), self.keys.clone(), executor);
+        let mut queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
+        queues
+            .entry(executor.to_owned())
+            .or_insert_with(new)
+            .clone()
     }
 }
 
@@ -63,6 +74,9 @@ impl Transport for Nats {
     async fn serve(&self, peer: &Peer, endpoint: Arc<Endpoint>) -> Result<(), Error> {
         if !matches!(peer, Peer::Callback(_)) {
             self.keys.deployment_key()?;
+        }
+        if *peer == Peer::Planner {
+            set_aside::ensure_stream(&self.connection).await?;
         }
         serving::serve(self.clone(), peer.clone(), endpoint).await
     }

@@ -1,29 +1,36 @@
 //! An executor's jobs, in a JetStream work queue of its own.
+//!
+//! Whoever queues a job creates the queue. A user that may create a stream or a consumer can have
+//! any subject copied to it, so executors must do without.
 
 use super::connection::{Connection, failed_to, unpack};
-use super::{sealing::Keys, subjects};
+use super::{sealing::Keys, set_aside, subjects};
 use crate::Error;
 use crate::bus::decode;
 use crate::transport::{Claim, JobSource, REDELIVERY_DELAY};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::context::GetStreamErrorKind;
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
-use async_nats::jetstream::{self, AckKind};
+use async_nats::jetstream::{self, AckKind, ErrorCode};
 use async_trait::async_trait;
 use futures::StreamExt;
 use prost::Message;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{Mutex, mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
 use underpin_proto as pb;
 
 const FORMAT: u32 = 1;
-const CONSUMER: &str = "workers";
+pub(super) const CONSUMER: &str = "workers";
 /// A job is void long before this, since its planner queues another when the lease runs out.
 const JOB_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-const ACK_WAIT: Duration = Duration::from_secs(30);
-const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+const ACK_WAIT: Duration = Duration::from_secs(10);
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const PULL_WAIT: Duration = Duration::from_secs(5);
+const LOOK_FOR_QUEUE_EVERY: Duration = Duration::from_millis(250);
+/// A stream takes jobs just the same after its consumer has been lost.
+const CHECK_QUEUE_EVERY: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 type Taken = (pb::Envelope, Box<dyn Claim>);
@@ -36,17 +43,19 @@ pub(super) struct Queue {
     subjects: String,
     /// Unset until first needed, and after an error.
     opened: Arc<Mutex<Option<(Stream, PullConsumer)>>>,
+    /// When the queue was last known to exist.
+    checked: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Queue {
     pub(super) fn new(connection: Connection, keys: Keys, executor: &str) -> Self {
-        let stream_name = format!("UNDERPIN_JOBS_{}", subjects::token(executor));
         Self {
             connection,
             keys,
-            stream_name,
+            stream_name: subjects::job_stream(executor),
             subjects: subjects::jobs_of(executor),
             opened: Arc::default(),
+            checked: Arc::default(),
         }
     }
 
@@ -63,11 +72,13 @@ impl Queue {
             whole,
             ..Default::default()
         };
+        self.ensure().await?;
         if self.publish(parcel.clone()).await.is_ok() {
             return Ok(());
         }
-        // Nobody may have made the queue yet.
-        self.ensure_stream().await?;
+        // The stream may have been lost, or have been electing a leader.
+        self.checked.lock().await.take();
+        self.ensure().await?;
         self.publish(parcel).await
     }
 
@@ -86,7 +97,11 @@ impl Queue {
             .map_err(failed_to("queue a job"))
     }
 
-    async fn ensure_stream(&self) -> Result<Stream, Error> {
+    async fn ensure(&self) -> Result<(), Error> {
+        let mut checked = self.checked.lock().await;
+        if checked.is_some_and(|time| time.elapsed() < CHECK_QUEUE_EVERY) {
+            return Ok(());
+        }
         let config = stream::Config {
             name: self.stream_name.clone(),
             subjects: vec![format!("{}.>", self.subjects)],
@@ -95,16 +110,7 @@ impl Queue {
             max_age: JOB_LIFETIME,
             ..Default::default()
         };
-        self.connection.ensure_stream(config).await
-    }
-
-    async fn open(&self) -> Result<(Stream, PullConsumer), Error> {
-        self.keys.deployment_key()?;
-        let mut opened = self.opened.lock().await;
-        if let Some(opened) = &*opened {
-            return Ok(opened.clone());
-        }
-        let stream = self.ensure_stream().await?;
+        let stream = self.connection.ensure_stream(config).await?;
         let config = pull::Config {
             durable_name: Some(CONSUMER.to_owned()),
             filter_subject: self.subject(),
@@ -114,9 +120,31 @@ impl Queue {
             ..Default::default()
         };
         let consumer = stream.get_or_create_consumer(CONSUMER, config).await;
-        Ok(opened
-            .insert((stream, consumer.map_err(failed_to("join a job queue"))?))
-            .clone())
+        consumer.map_err(failed_to("create a job queue"))?;
+        *checked = Some(Instant::now());
+        Ok(())
+    }
+
+    /// `None` until the first job is queued.
+    async fn open(&self) -> Result<Option<(Stream, PullConsumer)>, Error> {
+        self.keys.deployment_key()?;
+        let mut opened = self.opened.lock().await;
+        if opened.is_none() {
+            let stream = match self
+                .connection
+                .jetstream
+                .get_stream(&self.stream_name)
+                .await
+            {
+                Err(error) if is_absent(&error.kind()) => return Ok(None),
+                stream => stream.map_err(failed_to("find a job queue"))?,
+            };
+            if stream.cached_info().state.consumer_count > 0 {
+                let consumer = stream.get_consumer(CONSUMER).await;
+                *opened = Some((stream, consumer.map_err(failed_to("join a job queue"))?));
+            }
+        }
+        Ok(opened.clone())
     }
 
     /// Runs as its own task, so that a job that arrives after the worker has left goes straight back.
@@ -135,7 +163,10 @@ impl Queue {
     }
 
     async fn pull(&self, worker: &oneshot::Sender<Taken>) -> Result<Option<Taken>, Error> {
-        let (stream, consumer) = self.open().await?;
+        let Some((stream, consumer)) = self.open().await? else {
+            sleep(LOOK_FOR_QUEUE_EVERY).await;
+            return Ok(None);
+        };
         let batch = consumer
             .batch()
             .max_messages(1)
@@ -162,17 +193,26 @@ impl Queue {
             tell(&message, AckKind::Nak(Some(PULL_WAIT))).await;
             return Ok(None);
         }
-        let claim = Held::new(message, stream.clone(), parcel.parts.clone());
+        let claim = Held::new(
+            &self.connection,
+            message,
+            stream.clone(),
+            parcel.parts.clone(),
+        );
         let sealed = unpack(&stream, &parcel).await?.unwrap_or_default();
         match self.keys.open(&self.subjects, false, &sealed) {
             Ok(job) => Ok(Some((job, Box::new(claim)))),
             Err(error) => {
-                warn!(%error, "discarding a job");
-                claim.ack().await;
+                claim.set_aside(&error).await;
                 Ok(None)
             }
         }
     }
+}
+
+fn is_absent(failure: &GetStreamErrorKind) -> bool {
+    matches!(failure, GetStreamErrorKind::JetStream(error)
+        if error.error_code() == ErrorCode::STREAM_NOT_FOUND)
 }
 
 #[async_trait]
@@ -190,14 +230,24 @@ impl JobSource for Queue {
 }
 
 /// Keeps a job from other workers, through a task that ends when this is dropped.
-struct Held(mpsc::UnboundedSender<Ack>);
+struct Held {
+    acks: mpsc::UnboundedSender<Ack>,
+    connection: Connection,
+    original: async_nats::Message,
+}
 
 struct Ack {
     done: oneshot::Sender<()>,
 }
 
 impl Held {
-    fn new(message: jetstream::Message, stream: Stream, parts: Vec<u64>) -> Self {
+    fn new(
+        connection: &Connection,
+        message: jetstream::Message,
+        stream: Stream,
+        parts: Vec<u64>,
+    ) -> Self {
+        let original = message.message.clone();
         let (acks, mut heard) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             let ack = loop {
@@ -216,7 +266,11 @@ impl Held {
                 None => tell(&message, AckKind::Nak(Some(REDELIVERY_DELAY))).await,
             }
         });
-        Self(acks)
+        Self {
+            acks,
+            connection: connection.clone(),
+            original,
+        }
     }
 }
 
@@ -224,9 +278,14 @@ impl Held {
 impl Claim for Held {
     async fn ack(&self) {
         let (done, finished) = oneshot::channel();
-        if self.0.send(Ack { done }).is_ok() {
+        if self.acks.send(Ack { done }).is_ok() {
             let _dropped_when_done = finished.await;
         }
+    }
+
+    async fn set_aside(&self, why: &Error) {
+        set_aside::keep(&self.connection, &self.original, &why.to_string()).await;
+        self.ack().await;
     }
 }
 

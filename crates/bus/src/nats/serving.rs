@@ -2,13 +2,13 @@
 
 use super::calls::KEEP_ALIVE;
 use super::connection::failed_to;
-use super::{Nats, subjects, transfer};
+use super::{Nats, set_aside, subjects, transfer};
 use crate::bus::decode;
 use crate::server::Endpoint;
 use crate::{CallError, Error, Peer};
-use async_nats::{Subject, Subscriber};
+use async_nats::{Message, Subject, Subscriber};
 use futures::StreamExt;
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
@@ -27,10 +27,10 @@ struct Replica {
 }
 
 pub(super) async fn serve(nats: Nats, peer: Peer, endpoint: Arc<Endpoint>) -> Result<(), Error> {
-    let requests = nats
-        .connection
-        .client
-        .queue_subscribe(subjects::calls_to(&peer), REPLICAS.to_owned());
+    let requests = nats.connection.client.queue_subscribe(
+        format!("{}.*", subjects::calls_to(&peer)),
+        REPLICAS.to_owned(),
+    );
     let requests = requests.await.map_err(failed_to("subscribe"))?;
     nats.connection.round_trip().await;
     let tasks = endpoint.tasks.clone();
@@ -65,26 +65,35 @@ impl Replica {
         .await;
     }
 
-    fn accept(self: &Arc<Self>, request: async_nats::Message) {
+    fn accept(self: &Arc<Self>, request: Message) {
         let is_probe = request.payload.is_empty();
-        if let Some(inbox) = request
-            .reply
-            .filter(|inbox| !is_probe && subjects::is_inbox(inbox))
-        {
-            let replica = self.clone();
-            self.endpoint.tasks.spawn(async move {
-                if let Err(error) = replica.respond(&request.payload, inbox).await {
-                    warn!(%error, peer = %replica.peer, "cannot reply to a call");
-                }
-            });
+        if is_probe {
+            return;
         }
+        let replica = self.clone();
+        self.endpoint.tasks.spawn(async move {
+            let inbox = request.reply.clone();
+            let Some(inbox) = inbox.filter(|inbox| subjects::is_inbox(inbox)) else {
+                let why = "it names no inbox to reply to";
+                return set_aside::keep(&replica.nats.connection, &request, why).await;
+            };
+            if let Err(error) = replica.respond(&request, inbox).await {
+                warn!(%error, peer = %replica.peer, "cannot reply to a call");
+            }
+        });
     }
 
-    async fn respond(&self, request: &[u8], inbox: Subject) -> Result<(), Error> {
-        let (reply, rest) = tokio::select! {
-            reply = self.reply_to(request) => reply.unwrap_or_else(|refusal| (refusal, None)),
-            never = self.keep_alive(&inbox) => match never {},
-        };
+    async fn respond(self: &Arc<Self>, request: &Message, inbox: Subject) -> Result<(), Error> {
+        // A task of its own, so that a handler that computes for long is not taken for dead.
+        let keep_alive =
+            AbortOnDropHandle::new(tokio::spawn(self.clone().keep_alive(inbox.clone())));
+        tokio::task::yield_now().await;
+        let reply = self.reply_to(request).await;
+        let (reply, rest) = reply.unwrap_or_else(|refusal| (refusal, None));
+        if let Kind::Rejected(why) = &reply {
+            set_aside::keep(&self.nats.connection, request, why).await;
+        }
+        drop(keep_alive);
         let client = &self.nats.connection.client;
         client
             .publish(inbox, transfer::packet(reply))
@@ -100,14 +109,14 @@ impl Replica {
 
     async fn reply_to(
         &self,
-        request: &[u8],
+        message: &Message,
     ) -> Result<(Kind, Option<AbortOnDropHandle<()>>), Kind> {
         let Nats {
             connection, keys, ..
         } = &self.nats;
         let Ok(pb::Packet {
             kind: Some(Kind::Sealed(first)),
-        }) = decode(request)
+        }) = decode(&message.payload)
         else {
             return Err(Kind::Rejected("this is not a request".to_owned()));
         };
@@ -118,6 +127,12 @@ impl Replica {
                 error => Kind::Rejected(error.to_string()),
             })?;
         let (request, seal) = keys.open_request(&self.peer, &sealed)?;
+        // NATS has checked only the subject against the caller's permissions.
+        if *message.subject != subjects::call(&self.peer, &request.call) {
+            return Err(Kind::Rejected(
+                "it came on another call's subject".to_owned(),
+            ));
+        }
         let reply = self
             .endpoint
             .answer(request)
@@ -127,7 +142,7 @@ impl Replica {
         offer.await.map_err(|_| Kind::Abandoned(true))
     }
 
-    async fn keep_alive(&self, inbox: &Subject) -> Infallible {
+    async fn keep_alive(self: Arc<Self>, inbox: Subject) {
         sleep(FIRST_KEEP_ALIVE).await;
         loop {
             let alive = transfer::packet(Kind::Alive(self.nats.presence.clone()));

@@ -1,10 +1,11 @@
 //! The layout of subjects. Each service has its own, so that its NATS user can be limited to them.
 //!
 //! ```text
-//! underpin.call.planner
-//! underpin.call.state-store
-//! underpin.call.executor.<name>
-//! underpin.callback.<user>.<id>
+//! underpin.call.planner.<call>
+//! underpin.call.state-store.<call>
+//! underpin.call.executor.<name>.<call>
+//! underpin.callback.<user>.<id>.<call>
+//! underpin.set-aside.<user>        in the stream UNDERPIN_SET_ASIDE
 //! underpin.job.<name>.queue        in the stream UNDERPIN_JOBS_<name>
 //! underpin.job.<name>.part.<id>
 //! _INBOX_underpin.<user>.>
@@ -12,7 +13,8 @@
 
 use crate::Peer;
 
-const INBOXES: &str = "_INBOX_underpin.";
+pub(super) const SET_ASIDE: &str = "underpin.set-aside";
+pub(super) const INBOXES: &str = "_INBOX_underpin.";
 pub(super) const NO_USER: &str = "anonymous";
 
 /// Any text as one token, with no dot, space or wildcard. Different texts give different tokens.
@@ -38,6 +40,15 @@ pub(super) fn calls_to(peer: &Peer) -> String {
             format!("underpin.callback.{}.{}", token(user), token(id))
         }
     }
+}
+
+/// Each kind of call has its own, so that a user can be allowed some and not others.
+pub(super) fn call(peer: &Peer, name: &str) -> String {
+    format!("{}.{}", calls_to(peer), token(name))
+}
+
+pub(super) fn job_stream(executor: &str) -> String {
+    format!("UNDERPIN_JOBS_{}", token(executor))
 }
 
 pub(super) fn jobs_of(executor: &str) -> String {

@@ -21,18 +21,17 @@ async fn client(url: &str, key: &Key) -> Bus {
         .unwrap()
 }
 
-/// The permissions are those that `docs/storage.md` gives as an example.
 #[tokio::test]
 #[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
 async fn a_client_calls_the_planner_and_is_called_back_within_narrow_permissions() {
     let server = NatsServer::start(
         r#"authorization { users = [
             { user: planner, password: p, permissions: {
-                subscribe: ["underpin.call.planner", "underpin.callback.planner.*", "_INBOX_underpin.planner.>"]
-                publish: ["underpin.call.>", "underpin.callback.>", "_INBOX_underpin.>"] } }
+                subscribe: ["underpin.call.planner.*", "underpin.callback.planner.>", "_INBOX_underpin.planner.>"]
+                publish: ["underpin.call.>", "underpin.callback.>", "_INBOX_underpin.>", "$JS.API.>"] } }
             { user: ci, password: c, permissions: {
-                subscribe: ["underpin.callback.ci.*", "_INBOX_underpin.ci.>"]
-                publish: ["underpin.call.planner", "_INBOX_underpin.planner.>", "_INBOX_underpin.ci.>"] } }
+                subscribe: ["underpin.callback.ci.>", "_INBOX_underpin.ci.>"]
+                publish: ["underpin.call.planner.*", "_INBOX_underpin.planner.>", "_INBOX_underpin.ci.>"] } }
         ] }"#,
     );
     run(async {
@@ -100,12 +99,6 @@ async fn a_wrong_key_is_named() {
 async fn nats_never_sees_a_body() {
     let (server, key) = (NatsServer::start(""), Key::generate());
     run(async {
-        // A subscriber to everything would hide that the queue does not exist yet.
-        service(&server.url(), &key)
-            .await
-            .enqueue("ipam", &job(""))
-            .await
-            .unwrap();
         let tap = Connection::open(&server.url()).await.unwrap();
         let mut seen = tap.client.subscribe(">").await.unwrap();
         tap.jetstream.query_account().await.unwrap();
@@ -157,7 +150,7 @@ async fn what_cannot_be_read_blocks_nothing() {
         let _planner = bus.serve(&Peer::Planner, echo()).await.unwrap();
         let reply = raw
             .client
-            .request("underpin.call.planner", "nonsense".into())
+            .request("underpin.call.planner.plan", "nonsense".into())
             .await
             .unwrap();
         assert!(String::from_utf8_lossy(&reply.payload).contains("not a request"));

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use prost::Message;
 use std::fmt::Display;
 use tracing::warn;
+use underpin_bus::Settings;
 use underpin_bus::streams::{Connection, unpack};
 use underpin_proto as pb;
 use underpin_seal::Key;
@@ -42,12 +43,11 @@ fn found(message: Result<StreamMessage, RawMessageError>) -> Result<Option<Strea
 }
 
 impl StreamJournal {
-    pub(crate) async fn open(url: &str, replicas: usize, key: Key) -> Result<Self> {
-        let connection = Connection::open(url).await?;
+    pub(crate) async fn connect(settings: Settings, key: Key) -> Result<Self> {
+        let connection = Connection::open(settings).await?;
         let config = stream::Config {
             name: STREAM.to_owned(),
             subjects: vec![FRAMES.to_owned(), format!("{PARTS}.*")],
-            num_replicas: replicas,
             // Should an operator set a limit, writes fail rather than old frames vanish.
             discard: DiscardPolicy::New,
             ..Default::default()
