@@ -3,9 +3,9 @@
 use crate::{
     Saga,
     history::Course,
+    ready::Ready,
     step::{Direction, Status},
 };
-use std::collections::BTreeSet;
 use underpin_proto::{Operation, step::Phase};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,7 @@ enum Duty {
 
 pub(crate) struct Agenda {
     pub(crate) direction: Direction,
-    pub(crate) ready: BTreeSet<usize>,
+    pub(crate) ready: Ready,
     duties: Vec<Duty>,
     waits_for: Vec<usize>,
     followers: Vec<Vec<usize>>,
@@ -30,7 +30,7 @@ impl Agenda {
     fn new(saga: &Saga, direction: Direction, duties: Vec<Duty>) -> Self {
         let mut agenda = Self {
             direction,
-            ready: BTreeSet::new(),
+            ready: Ready::for_plan(&saga.plan),
             waits_for: vec![0; duties.len()],
             followers: vec![Vec::new(); duties.len()],
             outstanding: duties.iter().filter(|&&duty| duty != Duty::Pass).count(),
@@ -65,7 +65,7 @@ impl Agenda {
         while let Some(step) = free.pop() {
             match self.duties[step] {
                 Duty::Block => {}
-                Duty::Work => _ = self.ready.insert(step),
+                Duty::Work => self.ready.insert(step),
                 Duty::Pass => {
                     for &follower in &self.followers[step] {
                         self.waits_for[follower] -= 1;

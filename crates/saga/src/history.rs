@@ -184,6 +184,17 @@ impl Saga {
             .ok_or_else(|| broken("it names a step that is not in the plan"))
     }
 
+    /// Whether the two agree on all that is journalled, as a saga and its replay must.
+    #[doc(hidden)]
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.course == other.course
+            && self.causes == other.causes
+            && self.report == other.report
+            && self.progress == other.progress
+            && self.late_providers == other.late_providers
+            && self.plan == other.plan
+    }
+
     /// The approved plan, with all that the run has asked and evaluated since.
     pub fn plan(&self) -> &pb::RunPlan {
         &self.plan

@@ -1,6 +1,6 @@
 //! Turns ready steps into jobs, as wide as the limits allow.
 
-use crate::{Command, Saga, step::Direction};
+use crate::{Command, Saga, ready::Ready, step::Direction};
 use std::collections::{BTreeMap, BTreeSet};
 use underpin_proto::{self as pb, Operation, record};
 
@@ -89,7 +89,7 @@ impl Saga {
             return;
         };
         for (id, steps) in self.form_jobs(&agenda.ready) {
-            for step in &steps {
+            for &step in &steps {
                 agenda.ready.remove(step);
             }
             self.start_job(id, &steps, agenda.direction);
@@ -97,15 +97,17 @@ impl Saga {
         self.agenda = Some(agenda);
     }
 
-    fn form_jobs(&mut self, ready: &BTreeSet<usize>) -> BTreeMap<JobId, Vec<usize>> {
+    fn form_jobs(&mut self, ready: &Ready) -> BTreeMap<JobId, Vec<usize>> {
         let mut formed: BTreeMap<JobId, Vec<usize>> = BTreeMap::new();
         let mut open_batches: BTreeMap<(u32, i32, &str), JobId> = BTreeMap::new();
-        for &step in ready {
+        let mut heads: BTreeSet<usize> = ready.heads().collect();
+        while let Some(step) = heads.pop_first() {
             let (Some(change), Some(work)) = (self.change_of(step), &self.plan.steps[step].work)
             else {
                 continue;
             };
             if needs_config(work.operation()) && !self.is_evaluated(change) {
+                heads.extend(ready.behind(step));
                 continue;
             }
             let kind = (
@@ -123,6 +125,7 @@ impl Saga {
             if self.traffic.join(id, step, &work.limits) {
                 formed.entry(id).or_default().push(step);
                 open_batches.insert(kind, id);
+                heads.extend(ready.behind(step));
             }
         }
         formed

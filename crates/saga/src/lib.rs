@@ -9,7 +9,9 @@ mod agenda;
 mod decide;
 mod history;
 mod jobs;
+mod leases;
 mod ledger;
+mod ready;
 mod report;
 mod step;
 #[cfg(test)]
@@ -17,3 +19,4 @@ mod tests;
 
 pub use decide::{Command, Decision, Event, Refusal};
 pub use history::{BrokenHistory, Saga};
+pub use leases::{Leases, Overdue, TICKS_PER_LEASE};

@@ -27,7 +27,7 @@ pub(crate) enum Status {
     Undone,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Progress {
     pub(crate) status: Status,
     pub(crate) attempt: u32,
