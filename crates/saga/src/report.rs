@@ -17,10 +17,9 @@ impl Saga {
             ..pb::RunReport::default()
         };
         let is_stored = matches!(self.course, Course::CleanUp | Course::Keep);
-        let is_accounted_for = |&step: &usize| is_stored && self.progress[step].stands();
         let left = self
             .steps_left_standing()
-            .filter(|step| !is_accounted_for(step));
+            .filter(|&step| !(is_stored && self.is_accounted_for(step)));
         report.left = left.filter_map(|step| self.item(step)).collect();
         if is_stored {
             let changes = 0..self.plan.changes.len();
@@ -50,6 +49,12 @@ impl Saga {
                     _ => progress.left_a_trace(),
                 }
         })
+    }
+
+    /// Whether a state that takes in all that stands tells the whole truth about this step.
+    fn is_accounted_for(&self, step: usize) -> bool {
+        let progress = &self.progress[step];
+        progress.stands() && !progress.undo_began
     }
 
     /// The step that stands for the change as a whole, if the change has happened.

@@ -34,6 +34,8 @@ pub(crate) struct Progress {
     pub(crate) checkpoint: Vec<u8>,
     /// The outcome of the attempt that succeeded.
     pub(crate) success: Option<pb::Outcome>,
+    /// Even an undo that failed may have got part of the way, or all of it.
+    pub(crate) undo_began: bool,
     pub(crate) undo_summary: String,
     pub(crate) problem: Option<pb::Diagnostic>,
     /// Some request of this step may land after the run has ended.
@@ -57,6 +59,7 @@ impl Progress {
             _ => return Err(self.illegal("begin")),
         }
         self.attempt = attempt;
+        self.undo_began |= direction == Direction::Undo;
         self.status = Running(direction);
         Ok(())
     }
