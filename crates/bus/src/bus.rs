@@ -104,6 +104,16 @@ impl Bus {
         Ok(server)
     }
 
+    /// Succeeds if a message gets to the server and back. Cancel-safe.
+    pub async fn check(&self) -> Result<(), Error> {
+        self.transport.check().await
+    }
+
+    /// Warnings about how the servers are set up. It needs the planner's permissions.
+    pub async fn concerns(&self) -> Vec<pb::Diagnostic> {
+        self.transport.concerns().await
+    }
+
     /// A new address, for this process to serve as [`Peer::Callback`].
     pub fn new_callback(&self) -> pb::Callback {
         self.transport.new_callback()

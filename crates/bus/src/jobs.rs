@@ -21,7 +21,8 @@ impl Jobs {
             let (envelope, claim) = self.source.next().await;
             match decode::<pb::Job>(&envelope.body) {
                 Ok(job) => {
-                    let span = info_span!(parent: None, "job", run = job.run);
+                    let span =
+                        info_span!(parent: None, "job", run = job.run, otel.kind = "consumer");
                     underpin_telemetry::extract(&envelope.trace, &span);
                     return Delivery { job, span, claim };
                 }

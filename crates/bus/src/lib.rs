@@ -19,12 +19,12 @@ mod transport;
 pub use bus::{Bus, MAX_BODY_BYTES};
 pub use error::{CallError, Error, Refusal};
 pub use jobs::{Delivery, Jobs};
-pub use nats::{Identity, Settings};
+pub use nats::{Identity, Permissions, Role, Settings};
 pub use peer::Peer;
 pub use server::{Router, Server};
 
 /// For the state store, which keeps its journal in a stream of its own.
 #[doc(hidden)]
 pub mod streams {
-    pub use crate::nats::{Connection, unpack};
+    pub use crate::nats::{Connection, JOURNAL_STREAM, unpack};
 }

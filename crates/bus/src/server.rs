@@ -3,10 +3,17 @@
 use crate::Refusal;
 use crate::bus::{decode, envelope};
 use futures::{FutureExt, future::BoxFuture};
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, info_span};
 use underpin_proto::{self as pb, Call};
+use underpin_telemetry::metrics::Histogram;
+
+static CALL_SECONDS: Histogram<2> = Histogram::new(
+    "call_seconds",
+    "How long calls took to answer.",
+    ["call", "outcome"],
+);
 
 type Handler =
     Box<dyn Fn(&[u8]) -> BoxFuture<'static, Result<pb::Envelope, Refusal>> + Send + Sync>;
@@ -39,19 +46,23 @@ impl Router {
 
     async fn route(&self, request: pb::Envelope) -> Result<pb::Envelope, Refusal> {
         let call = request.call.as_str();
-        let handler = self.handlers.get(call).ok_or_else(|| {
+        let (name, handler) = self.handlers.get_key_value(call).ok_or_else(|| {
             Refusal(format!(
                 "it does not know the call `{call}`; check that all versions match"
             ))
         })?;
-        AssertUnwindSafe(async { handler(&request.body).await })
+        let started = Instant::now();
+        let reply = AssertUnwindSafe(async { handler(&request.body).await })
             .catch_unwind()
             .await
             .unwrap_or_else(|_| {
                 Err(Refusal(format!(
                     "`{call}` hit a bug in Underpin; please report it"
                 )))
-            })
+            });
+        let outcome = reply.as_ref().map_or("refused", |_| "answered");
+        CALL_SECONDS.observe([name, outcome], started.elapsed());
+        reply
     }
 }
 
@@ -104,7 +115,7 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     /// The reply, unless the server is dropped first.
     pub(crate) async fn answer(&self, request: pb::Envelope) -> Option<pb::Envelope> {
-        let span = info_span!(parent: None, "call", name = request.call);
+        let span = info_span!(parent: None, "call", otel.name = request.call, otel.kind = "server");
         underpin_telemetry::extract(&request.trace, &span);
         tokio::select! {
             biased;

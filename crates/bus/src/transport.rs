@@ -16,6 +16,14 @@ pub(crate) trait Transport: Send + Sync {
     /// Hands calls to the endpoint until it closes. The peer can be called once this returns.
     async fn serve(&self, peer: &Peer, endpoint: Arc<Endpoint>) -> Result<(), Error>;
 
+    async fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn concerns(&self) -> Vec<pb::Diagnostic> {
+        Vec::new()
+    }
+
     fn new_callback(&self) -> pb::Callback;
 
     /// Whether a peer that is absent now could be there later.

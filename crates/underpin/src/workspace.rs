@@ -103,7 +103,10 @@ pub(crate) fn read_secret(file: &Path) -> io::Result<String> {
     if start.read_to_string(&mut text)? as u64 > LARGEST_SECRET_BYTES {
         return Err(io::Error::other("it is larger than 64 KiB"));
     }
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+    match text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n'])
+    {
         "" => Err(io::Error::other("it is empty")),
         secret => Ok(secret.to_owned()),
     }

@@ -100,14 +100,16 @@ impl Connection {
     }
 
     /// Returns once the server has seen all that was sent before, which `flush` does not promise.
-    pub(super) async fn round_trip(&self) {
+    pub(super) async fn round_trip(&self) -> Result<(), Error> {
         let inbox = self.client.new_inbox();
         let echo = async {
             let mut echoes = self.client.subscribe(inbox.clone()).await.ok()?;
             self.client.publish(inbox, Bytes::new()).await.ok()?;
             echoes.next().await
         };
-        let _disconnected = timeout(TIMEOUT, echo).await;
+        let echo = timeout(TIMEOUT, echo).await.ok().flatten();
+        let echo = echo.ok_or("the connection is down, or this user's permissions are wrong");
+        echo.map(drop).map_err(failed_to("answer"))
     }
 
     /// Creates a stream unless it exists. An operator's changes to it are left alone.

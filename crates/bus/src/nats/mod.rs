@@ -1,6 +1,7 @@
 //! The transport over NATS: calls on core subjects, and jobs in JetStream work queues.
 
 mod calls;
+mod concerns;
 mod connection;
 mod queue;
 mod sealing;
@@ -9,10 +10,13 @@ mod set_aside;
 mod settings;
 mod subjects;
 mod transfer;
+mod users;
 
 pub use connection::{Connection, unpack};
 pub use sealing::Identity;
 pub use settings::Settings;
+pub use subjects::JOURNAL_STREAM;
+pub use users::{Permissions, Role};
 
 use crate::server::Endpoint;
 use crate::transport::{JobSource, Transport};
@@ -40,6 +44,7 @@ pub(crate) struct Nats {
 impl Nats {
     pub(crate) async fn connect(settings: Settings, identity: Identity) -> Result<Self, Error> {
         let connection = Connection::open(settings).await?;
+        set_aside::count_from_zero();
         let presence = connection.client.new_inbox();
         let probes = connection.client.subscribe(presence.clone()).await;
         let ignoring = probes
@@ -79,6 +84,14 @@ impl Transport for Nats {
             set_aside::ensure_stream(&self.connection).await?;
         }
         serving::serve(self.clone(), peer.clone(), endpoint).await
+    }
+
+    async fn check(&self) -> Result<(), Error> {
+        self.connection.round_trip().await
+    }
+
+    async fn concerns(&self) -> Vec<pb::Diagnostic> {
+        concerns::of(&self.connection).await
     }
 
     fn new_callback(&self) -> pb::Callback {

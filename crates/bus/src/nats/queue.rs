@@ -284,7 +284,13 @@ impl Claim for Held {
     }
 
     async fn set_aside(&self, why: &Error) {
-        set_aside::keep(&self.connection, &self.original, &why.to_string()).await;
+        set_aside::keep(
+            &self.connection,
+            set_aside::JOB,
+            &self.original,
+            &why.to_string(),
+        )
+        .await;
         self.ack().await;
     }
 }

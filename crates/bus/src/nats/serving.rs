@@ -2,7 +2,8 @@
 
 use super::calls::KEEP_ALIVE;
 use super::connection::failed_to;
-use super::{Nats, set_aside, subjects, transfer};
+use super::set_aside::{self, CALL};
+use super::{Nats, subjects, transfer};
 use crate::bus::decode;
 use crate::server::Endpoint;
 use crate::{CallError, Error, Peer};
@@ -32,7 +33,7 @@ pub(super) async fn serve(nats: Nats, peer: Peer, endpoint: Arc<Endpoint>) -> Re
         REPLICAS.to_owned(),
     );
     let requests = requests.await.map_err(failed_to("subscribe"))?;
-    nats.connection.round_trip().await;
+    let _subscribed_on_reconnecting = nats.connection.round_trip().await;
     let tasks = endpoint.tasks.clone();
     tasks.spawn(
         Arc::new(Replica {
@@ -60,7 +61,7 @@ impl Replica {
             while let Some(request) = requests.next().await {
                 self.accept(request);
             }
-            self.nats.connection.round_trip().await;
+            self.nats.connection.round_trip().await
         })
         .await;
     }
@@ -75,7 +76,7 @@ impl Replica {
             let inbox = request.reply.clone();
             let Some(inbox) = inbox.filter(|inbox| subjects::is_inbox(inbox)) else {
                 let why = "it names no inbox to reply to";
-                return set_aside::keep(&replica.nats.connection, &request, why).await;
+                return set_aside::keep(&replica.nats.connection, CALL, &request, why).await;
             };
             if let Err(error) = replica.respond(&request, inbox).await {
                 warn!(%error, peer = %replica.peer, "cannot reply to a call");
@@ -91,7 +92,7 @@ impl Replica {
         let reply = self.reply_to(request).await;
         let (reply, rest) = reply.unwrap_or_else(|refusal| (refusal, None));
         if let Kind::Rejected(why) = &reply {
-            set_aside::keep(&self.nats.connection, request, why).await;
+            set_aside::keep(&self.nats.connection, CALL, request, why).await;
         }
         drop(keep_alive);
         let client = &self.nats.connection.client;

@@ -7,11 +7,25 @@ use async_nats::jetstream::stream;
 use async_nats::{HeaderMap, Message};
 use std::time::Duration;
 use tracing::warn;
+use underpin_telemetry::metrics::Counter;
 
 pub(super) const STREAM: &str = "UNDERPIN_SET_ASIDE";
 const MESSAGES_OF_EACH_USER: i64 = 100;
 const BYTES_OF_EACH_MESSAGE: usize = 64 << 10;
 const LIFETIME: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+pub(super) const CALL: &str = "call";
+pub(super) const JOB: &str = "job";
+static SET_ASIDE: Counter<1> = Counter::new(
+    "messages_set_aside",
+    "Messages that could not be read.",
+    ["kind"],
+);
+
+pub(super) fn count_from_zero() {
+    SET_ASIDE.add([CALL], 0);
+    SET_ASIDE.add([JOB], 0);
+}
 
 pub(super) async fn ensure_stream(connection: &Connection) -> Result<(), Error> {
     let config = stream::Config {
@@ -25,7 +39,13 @@ pub(super) async fn ensure_stream(connection: &Connection) -> Result<(), Error> 
 }
 
 /// Waits for no acknowledgement: a copy that cannot be kept must not hold up the messages behind it.
-pub(super) async fn keep(connection: &Connection, message: &Message, why: &str) {
+pub(super) async fn keep(
+    connection: &Connection,
+    kind: &'static str,
+    message: &Message,
+    why: &str,
+) {
+    SET_ASIDE.add([kind], 1);
     warn!(subject = %message.subject, why, "setting aside a message that cannot be read");
     let one_line = |text: &str| text.escape_debug().take(256).collect::<String>();
     let mut headers = HeaderMap::new();

@@ -13,6 +13,8 @@
 
 use crate::Peer;
 
+pub(super) const JOURNAL: &str = "underpin.journal";
+pub const JOURNAL_STREAM: &str = "UNDERPIN_JOURNAL";
 pub(super) const SET_ASIDE: &str = "underpin.set-aside";
 pub(super) const INBOXES: &str = "_INBOX_underpin.";
 pub(super) const NO_USER: &str = "anonymous";

@@ -16,7 +16,7 @@ use underpin_bus::streams::{Connection, unpack};
 use underpin_proto as pb;
 use underpin_seal::Key;
 
-pub(crate) const STREAM: &str = "UNDERPIN_JOURNAL";
+pub(crate) const STREAM: &str = underpin_bus::streams::JOURNAL_STREAM;
 const FRAMES: &str = "underpin.journal.frame";
 const PARTS: &str = "underpin.journal.part";
 
@@ -174,6 +174,10 @@ impl Journal for StreamJournal {
             }
         }
         Ok(Written::Durably)
+    }
+
+    fn rewind(&mut self) {
+        (self.position, self.overtaken) = (0, false);
     }
 
     fn place(&self) -> String {
