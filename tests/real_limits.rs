@@ -1,1 +1,98 @@
-//! To be written.
+//! Several stacks clone to one storage, which takes two copies at once, through several replicas.
+
+use std::collections::BTreeSet;
+
+use rustix::process::Signal;
+use underpin_lab::{Effect, FaultHandle};
+
+use crate::real_chaos::cluster::{Cluster, as_tenant};
+use crate::support::{Process, Scene, writes_to};
+
+const COPIES_AT_ONCE: usize = 2;
+
+/// Returns once the run has decided to clone. Each tenant has the template of its own name, so
+/// that the storage is all they share.
+fn start_cloning(scene: &mut Scene, tenant: &str, vms: usize) -> Process {
+    let flags = format!("-var image={tenant} -var web={vms}");
+    let mut apply = as_tenant(scene, tenant).start_apply(&flags);
+    let log = apply.log();
+    apply.wait_for("it has begun with a VM", || {
+        log.read().stderr.contains("proxmox_vm_qemu.web[")
+    });
+    apply
+}
+
+/// Returns once one stack fills the storage's limit, which it does until the fault is released.
+fn fill_the_storage(scene: &mut Scene, vms: usize) -> (Process, FaultHandle) {
+    let clones = scene.inject(writes_to("/clone$"), Effect::HoldTask);
+    let mut apply = start_cloning(scene, "bookworm", vms);
+    apply.wait_for("it fills the storage", || {
+        clones.hits() as usize >= COPIES_AT_ONCE
+    });
+    (apply, clones)
+}
+
+/// The most VMs that were between the request to clone them and the request to start them.
+fn most_copies_at_once(scene: &Scene) -> usize {
+    let (mut under_way, mut most) = (BTreeSet::new(), 0);
+    for write in scene.writes() {
+        if write.path.ends_with("/clone") && write.status == Some(200) {
+            let vmid = write.body["newid"].to_string();
+            under_way.insert(format!("/{}/status/start", vmid.trim_matches('"')));
+        }
+        under_way.retain(|start| !write.path.ends_with(start));
+        most = most.max(under_way.len());
+    }
+    assert!(under_way.is_empty(), "never requested: {under_way:?}");
+    most
+}
+
+/// So that no worker loses its job merely because the machine is busy.
+const LONG_LEASE: (&str, &str) = ("UNDERPIN_LEASE_SECONDS", "120");
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn a_limit_holds_across_stacks_and_replicas() {
+    let cluster = Cluster::start(1, 2, &[LONG_LEASE]);
+    let mut scene = cluster.scene();
+    let (first, clones) = fill_the_storage(&mut scene, 4);
+    let [second, third] = ["trixie", "forky"].map(|it| start_cloning(&mut scene, it, 4));
+    clones.release();
+    for apply in [first, second, third] {
+        apply.finish().exits(0);
+    }
+    assert_eq!(scene.created().all("guests").len(), 12);
+    assert_eq!(most_copies_at_once(&scene), COPIES_AT_ONCE);
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn a_run_that_waits_for_its_turn_can_be_interrupted() {
+    let cluster = Cluster::start(1, 1, &[LONG_LEASE]);
+    let mut scene = cluster.scene();
+    let (holder, clones) = fill_the_storage(&mut scene, COPIES_AT_ONCE);
+    let mut waiter = start_cloning(&mut scene, "trixie", 1);
+    waiter.signal(Signal::INT);
+    waiter.wait_for_text("still waiting for other stacks");
+
+    clones.release();
+    waiter.finish().exits(1);
+    holder.finish().exits(0);
+    assert_eq!(clones.hits() as usize, COPIES_AT_ONCE);
+    assert_eq!(scene.created().all("addresses").len(), COPIES_AT_ONCE);
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn the_places_of_a_dead_planner_come_back_unaided() {
+    let mut cluster = Cluster::start(1, 1, &[("UNDERPIN_LEASE_SECONDS", "4")]);
+    let mut scene = cluster.scene();
+    let (holder, clones) = fill_the_storage(&mut scene, 3);
+    let waiter = start_cloning(&mut scene, "trixie", 2);
+    cluster.kill(cluster.all("planner")[0]);
+    cluster.add("planner");
+    clones.release();
+    holder.finish().exits(0);
+    waiter.finish().exits(0);
+    assert_eq!(scene.created().all("guests").len(), 5);
+}

@@ -4,7 +4,7 @@ use crate::Failure;
 use crate::task::{Lease, lease_lost};
 use async_trait::async_trait;
 use std::{collections::BTreeMap, time::Duration};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
 use underpin_bus::{Bus, CallError, Peer};
 use underpin_proto::{self as pb, report::entry::News};
@@ -107,12 +107,17 @@ impl Lease for PlannerLease {
         let news = by_step
             .into_iter()
             .map(|(step, bytes)| (step, News::Checkpoint(bytes)));
-        match self.report(news.collect()).await {
-            Ok(true) => {
-                tracing::debug!(job = self.worker, "a job may write");
-                Ok(())
+        let mut news: BTreeMap<_, _> = news.collect();
+        loop {
+            let asked = Instant::now();
+            if self.report(std::mem::take(&mut news)).await != Ok(true) {
+                return Err(lease_lost());
             }
-            _ => Err(lease_lost()),
+            // A yes that waited out a stall or a cut is for a lease that may have run out since.
+            if asked.elapsed() < self.duration {
+                tracing::debug!(job = self.worker, "a job may write");
+                return Ok(());
+            }
         }
     }
 }

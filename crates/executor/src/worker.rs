@@ -5,14 +5,21 @@ use crate::lease::PlannerLease;
 use crate::service::Service;
 use crate::{Cell, Cells, Executor, Failure, Job, Problem, calls, wire};
 use async_trait::async_trait;
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
 use underpin_bus::{Bus, CallError, Delivery, Peer, Server};
 use underpin_proto as pb;
+use underpin_telemetry::metrics::{Gauge, Histogram};
 
 const STORE_PATIENCE: Duration = Duration::from_secs(30);
+
+static SLOTS: Gauge<0> = Gauge::new("slots", "Jobs that this replica takes at once.", []);
+static BUSY_SLOTS: Gauge<0> = Gauge::new("busy_slots", "Jobs that this replica has taken.", []);
+static JOB_SECONDS: Histogram<1> =
+    Histogram::new("job_seconds", "How long jobs took.", ["outcome"]);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -53,6 +60,8 @@ pub async fn serve(
         .serve(&Peer::Executor(name.to_owned()), calls::router(&service))
         .await?;
     let mut jobs = bus.jobs(name).await;
+    SLOTS.set([], options.slots);
+    BUSY_SLOTS.set([], 0);
     let closing = CancellationToken::new();
     let (bus, closed) = (bus.clone(), closing.clone());
     let worker = tokio::spawn(async move {
@@ -80,21 +89,37 @@ pub async fn serve(
 }
 
 async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
+    let _busy = BUSY_SLOTS.hold([]);
     let lease = Arc::new(PlannerLease::new(bus.clone(), &delivery.job));
     let taken = lease.renew().await;
     if taken == Err(CallError::Lost) {
         // The planner may not know that the job was taken, so it stays in the queue.
         return;
     }
-    delivery.ack().await;
-    if taken != Ok(true) {
-        return;
-    }
-    let job = &delivery.job;
+    // While NATS elects a leader, the acknowledgement may take longer than the lease lasts.
+    tokio::join!(delivery.ack(), async {
+        if taken == Ok(true) {
+            carry_out(&bus, &service, &delivery.job, &lease).await;
+        }
+    });
+}
+
+async fn carry_out(bus: &Bus, service: &Service, job: &pb::Job, lease: &Arc<PlannerLease>) {
+    let began = Instant::now();
+    let span = tracing::info_span!(
+        "attempt",
+        operation = ?job.operation(),
+        job.undo,
+        address = job.tasks.first().map(|task| task.address.as_str()),
+        tasks = job.tasks.len(),
+    );
     let outcomes = tokio::select! {
         biased;
-        () = lease.keep() => return tracing::info!("the job is no longer this worker's"),
-        outcomes = attempt(&bus, &service, job, &lease) => outcomes,
+        () = lease.keep() => {
+            JOB_SECONDS.observe(["abandoned"], began.elapsed());
+            return tracing::info!("the job is no longer this worker's");
+        }
+        outcomes = attempt(bus, service, job, lease).instrument(span) => outcomes,
     };
     let outcomes = outcomes.unwrap_or_else(|problem| {
         let failed = |task: &pb::Task| {
@@ -105,6 +130,9 @@ async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
         };
         job.tasks.iter().map(failed).collect()
     });
+    let is_done = |(_, outcome): &(_, pb::Outcome)| outcome.kind() == pb::outcome::Kind::Done;
+    let all_done = outcomes.iter().all(is_done);
+    JOB_SECONDS.observe([if all_done { "done" } else { "failed" }], began.elapsed());
     lease.conclude(outcomes).await;
 }
 

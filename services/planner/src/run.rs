@@ -7,7 +7,8 @@
 mod driver;
 mod evaluator;
 mod examine;
-mod leases;
+mod limits;
+mod metrics;
 mod watch;
 
 use std::sync::Arc;
@@ -16,19 +17,18 @@ use std::time::Duration;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use underpin_bus::{CallError, Peer, Refusal, Router};
 use underpin_proto::{self as pb, record, steer_request::Order};
-use underpin_saga::Saga;
 
-use crate::{Planner, store::now_millis, ticket};
+use crate::{Planner, store::now_millis, sweep, ticket};
 use driver::{Driver, Halt};
 
-const ADOPTION_INTERVAL: Duration = Duration::from_secs(3);
+const ADOPTION_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a request starts over because someone else wrote to the stack just before it.
 const RACES_MAX: usize = 20;
 const RUN_ID_LENGTHS: std::ops::RangeInclusive<usize> = 8..=32;
 
 pub(crate) struct Runs {
     planner: Arc<Planner>,
-    drivers: TaskTracker,
+    tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
@@ -41,17 +41,25 @@ struct Journalled {
 
 impl Runs {
     pub(crate) fn new(planner: Arc<Planner>) -> Arc<Self> {
+        metrics::start_at_zero();
         let runs = Arc::new(Self {
             planner,
-            drivers: TaskTracker::new(),
+            tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
         if runs.planner.options.adopt_runs {
             let adopting = Arc::clone(&runs).adopt_forever();
-            runs.drivers
-                .spawn(runs.stopping.clone().run_until_cancelled_owned(adopting));
+            runs.spawn(adopting);
+        }
+        if let Some(interval) = runs.planner.options.sweep_interval {
+            runs.spawn(sweep::forever(Arc::clone(&runs.planner), interval));
         }
         runs
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks
+            .spawn(self.stopping.clone().run_until_cancelled_owned(task));
     }
 
     pub(crate) fn route(self: &Arc<Self>, router: Router) -> Router {
@@ -65,8 +73,8 @@ impl Runs {
     /// Lets go of every run, for another planner or the next apply to pick up.
     pub(crate) async fn stop(&self) {
         self.stopping.cancel();
-        self.drivers.close();
-        self.drivers.wait().await;
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     async fn apply(self: Arc<Self>, request: pb::ApplyRequest) -> Result<pb::Verdict, Refusal> {
@@ -84,6 +92,7 @@ impl Runs {
                 on_failure: request.on_failure,
                 parallelism: request.parallelism,
                 started_by: request.started_by,
+                trace: underpin_telemetry::inject().into_iter().collect(),
             })),
         }];
         for _ in 0..RACES_MAX {
@@ -105,9 +114,14 @@ impl Runs {
                     .with_detail("The state has changed since it was made.");
                 return Ok(refused(stale.with_hint("make a new plan")));
             }
-            let saga = Saga::replay(&started)?;
-            let mut driver =
-                Driver::new(&self.planner, &stack, &request.run, saga, state.revision).await?;
+            let mut driver = Driver::new(
+                &self.planner,
+                &stack,
+                &request.run,
+                &started,
+                state.revision,
+            )
+            .await?;
             driver.take(record::Taken::default());
             if self
                 .launch(driver, started.to_vec(), request.submitter.clone())
@@ -193,6 +207,7 @@ impl Runs {
         loop {
             match self.planner.store(&open).await {
                 Ok(open) => {
+                    metrics::count_open(&open.runs);
                     let going = open.runs.iter().filter(|run| run.report.is_none());
                     futures::future::join_all(going.map(|run| self.adopt_if_dead(run))).await;
                 }
@@ -220,7 +235,8 @@ impl Runs {
         };
         match adopt.await {
             Ok(true) => {
-                tracing::info!(run = seen.id, "picked up the run of a planner that is gone")
+                metrics::RUNS_ADOPTED.add([], 1);
+                tracing::info!(run = seen.id, "picked up the run of a planner that is gone");
             }
             Ok(false) => {}
             Err(error) => tracing::warn!(run = seen.id, ?error, "cannot pick up a run"),
@@ -228,12 +244,11 @@ impl Runs {
     }
 
     async fn driver_for(&self, run: &Journalled) -> Result<Driver, Refusal> {
-        let saga = Saga::replay(&run.records)?;
         Driver::new(
             &self.planner,
             &run.summary.stack,
             &run.summary.id,
-            saga,
+            &run.records,
             run.revision,
         )
         .await
@@ -251,24 +266,18 @@ impl Runs {
             Err(Halt::Superseded) => return Ok(false),
             Err(halt) => return Err(halt.into()),
         }
-        self.drivers.spawn(
-            self.stopping
-                .clone()
-                .run_until_cancelled_owned(driver.drive(submitter)),
-        );
+        self.spawn(driver.drive(submitter));
         Ok(true)
     }
 
+    /// A planner gets as long to answer as a worker does.
     async fn is_alive(&self, run: &pb::RunSummary) -> bool {
-        match holder(run) {
-            Some(holder) => self
-                .planner
-                .bus
-                .call(&holder, &pb::PingRequest {})
-                .await
-                .is_ok(),
-            None => false,
-        }
+        let Some(holder) = holder(run) else {
+            return false;
+        };
+        let ping = self.planner.bus.call(&holder, &pb::PingRequest {});
+        let answer = tokio::time::timeout(self.planner.options.lease, ping).await;
+        matches!(answer, Ok(Ok(_)))
     }
 
     async fn load_brief(&self, stack: &str) -> Result<pb::State, CallError> {

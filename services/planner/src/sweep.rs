@@ -1,6 +1,7 @@
 //! Removes what a request of an ended run made after all.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use underpin_bus::Refusal;
@@ -13,6 +14,37 @@ use crate::{Planner, diagnostics};
 /// No request is taken to be under way for longer than a day.
 pub(crate) const HORIZON_MILLIS: i64 = 24 * 60 * 60 * 1000;
 const SWEEPS_AT_ONCE: usize = 8;
+
+/// Sweeps every stack at intervals, since nobody may ever apply it again.
+pub(crate) async fn forever(planner: Arc<Planner>, interval: Duration) {
+    loop {
+        tokio::time::sleep(interval).await;
+        if let Err(error) = sweep_all(&planner).await {
+            tracing::warn!(%error, "cannot sweep the stacks");
+        }
+    }
+}
+
+async fn sweep_all(planner: &Arc<Planner>) -> Result<(), Refusal> {
+    let stacks = planner.store(&pb::StacksRequest::default()).await?.stacks;
+    let is_due = |stack: &pb::StackSummary| {
+        let absence = stack.latest_move.as_ref().and_then(|it| it.absence());
+        stack.tombstones > 0 && absence.is_none()
+    };
+    for stack in stacks.into_iter().filter(is_due).map(|stack| stack.name) {
+        let request = pb::SweepStackRequest {
+            stack: stack.clone(),
+        };
+        let swept = sweep(Arc::clone(planner), request).await?;
+        for object in swept.removed {
+            tracing::info!(stack, object, "removed what a late request had made");
+        }
+        for problem in swept.diagnostics {
+            tracing::warn!(stack, problem.address, "{}", problem.summary);
+        }
+    }
+    Ok(())
+}
 
 /// A tombstone is dropped only by a sweep that began past the horizon and reached its target.
 pub(crate) async fn sweep(

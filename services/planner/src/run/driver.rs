@@ -10,10 +10,11 @@ use tokio::time::MissedTickBehavior;
 use tracing::Instrument;
 use underpin_bus::{CallError, Peer, Refusal, Router, Server};
 use underpin_proto::{self as pb, record};
-use underpin_saga::{Command, Event, Saga};
+use underpin_saga::{Command, Event, Leases, Saga, TICKS_PER_LEASE};
 
 use super::evaluator::{Evaluator, Round};
-use super::leases::{Leases, TICKS_PER_LEASE};
+use super::limits::{Limits, Turn};
+use super::metrics;
 use crate::{Planner, store::now_millis};
 
 const FIRST_REST: Duration = Duration::from_millis(100);
@@ -23,6 +24,7 @@ enum Message {
     Order(pb::SteerRequest, oneshot::Sender<pb::Verdict>),
     Evaluated(Round),
     Rested(Vec<u32>),
+    Turn(Turn),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +48,8 @@ pub(super) struct Driver {
     replies: Vec<Box<dyn FnOnce() + Send + Sync>>,
     orders: BTreeSet<String>,
     leases: Leases,
+    /// Unset if the run is the only one, so that the saga's own count is enough.
+    limits: Option<Limits>,
     evaluator: Option<Evaluator>,
     /// They end with the driver.
     errands: JoinSet<()>,
@@ -58,9 +62,10 @@ impl Driver {
         planner: &Arc<Planner>,
         stack: &str,
         run: &str,
-        saga: Saga,
+        records: &[pb::Record],
         revision: u64,
     ) -> Result<Self, Refusal> {
+        let saga = Saga::replay(records)?;
         let (outbox, inbox) = mpsc::unbounded_channel();
         let (reports, orders) = (outbox.clone(), outbox.clone());
         let router = Router::new()
@@ -74,6 +79,15 @@ impl Driver {
                 async { Ok(reply.await?) }
             });
         let callback = planner.bus.new_callback();
+        let span = tracing::info_span!(parent: None, "run", id = run, stack);
+        if let Some(record::Event::Started(started)) = &records[0].event {
+            underpin_telemetry::extract(&started.trace, &span);
+        }
+        let limits = planner.options.shares_limits.then(|| {
+            let outbox = outbox.clone();
+            let deliver = move |turn| _ = outbox.send(Message::Turn(turn));
+            Limits::start(planner, &callback, deliver, span.clone())
+        });
         Ok(Self {
             server: planner
                 .bus
@@ -89,9 +103,10 @@ impl Driver {
             replies: Vec::new(),
             orders: BTreeSet::new(),
             leases: Leases::default(),
+            limits,
             evaluator: None,
             errands: JoinSet::new(),
-            span: tracing::info_span!("run", id = run, stack),
+            span,
         })
     }
 
@@ -126,6 +141,9 @@ impl Driver {
         // Whoever still waits is turned away, and the last answers get out before the server stops.
         drop((self.inbox, self.replies));
         self.server.drain().await;
+        if let Some(limits) = self.limits {
+            limits.leave().await;
+        }
     }
 
     async fn work(&mut self, submitter: Option<pb::Callback>) -> Result<(), Halt> {
@@ -187,6 +205,12 @@ impl Driver {
                     self.saga.handle(Event::Rested { step });
                 }
             }
+            Message::Turn(Turn::Start(job)) => self.offer(*job),
+            Message::Turn(Turn::Withdrawn(job)) => {
+                for task in &job.tasks {
+                    self.saga.handle(withdrawn(task));
+                }
+            }
         }
     }
 
@@ -200,6 +224,7 @@ impl Driver {
 
     fn tick(&mut self) {
         let overdue = self.leases.tick();
+        metrics::LEASES_LOST.add([], overdue.silences.len() as u64);
         overdue
             .silences
             .into_iter()
@@ -241,24 +266,26 @@ impl Driver {
             if !appended.accepted {
                 return Err(Halt::Superseded);
             }
-            self.revision += append.records.len() as u64;
+            records = append.records;
+            self.revision += records.len() as u64;
+            metrics::count_outcomes(&records);
         }
         self.replies.drain(..).for_each(|reply| reply());
-        self.carry_out(decision.commands);
+        let jobs = self.carry_out(decision.commands);
+        match &self.limits {
+            Some(limits) => limits.follow(&records, jobs),
+            None => jobs.into_iter().for_each(|job| self.offer(job)),
+        }
         Ok(())
     }
 
-    fn carry_out(&mut self, commands: Vec<Command>) {
+    /// Returns the jobs, which may have to wait for their turn.
+    fn carry_out(&mut self, commands: Vec<Command>) -> Vec<pb::Job> {
+        let mut jobs = Vec::new();
         let mut resting = BTreeMap::<u32, Vec<u32>>::new();
         for command in commands {
             match command {
-                Command::Dispatch(mut job) => {
-                    job.planner = Some(self.callback.clone());
-                    job.lease_millis = self.planner.options.lease.as_millis() as u64;
-                    let job = Arc::new(*job);
-                    self.leases.offer(Arc::clone(&job));
-                    self.enqueue(job);
-                }
+                Command::Dispatch(job) => jobs.push(*job),
                 Command::Rest { step, setbacks } => resting.entry(setbacks).or_default().push(step),
                 Command::Supply {
                     address,
@@ -278,6 +305,15 @@ impl Driver {
                 _ = outbox.send(Message::Rested(steps));
             });
         }
+        jobs
+    }
+
+    fn offer(&mut self, mut job: pb::Job) {
+        job.planner = Some(self.callback.clone());
+        job.lease_millis = self.planner.options.lease.as_millis() as u64;
+        let job = Arc::new(job);
+        self.leases.offer(Arc::clone(&job));
+        self.enqueue(job);
     }
 
     /// A job that does not arrive is offered again, so a failure here only delays it.
@@ -293,6 +329,19 @@ impl Driver {
             }
         };
         self.errands.spawn(enqueue.instrument(self.span.clone()));
+    }
+}
+
+fn withdrawn(task: &pb::Task) -> Event {
+    let problem = "it was still waiting for other stacks to make room on the target";
+    Event::Outcome {
+        step: task.step,
+        attempt: task.attempt,
+        outcome: Box::new(pb::Outcome {
+            kind: pb::outcome::Kind::Transient.into(),
+            problem: Some(pb::Diagnostic::error(problem)),
+            ..pb::Outcome::default()
+        }),
     }
 }
 

@@ -1,0 +1,212 @@
+//! Keeps the jobs of all stacks together within the targets' limits.
+//!
+//! Each limit is a queue in a cell of the store. A job joins the queues of all its limits in one
+//! swap, and may start once it is within the capacity of each. So all queues agree on who came
+//! first, and the oldest job can always start: there is no deadlock, and nobody starves.
+//!
+//! A place is good for as long as the journal says that its driver holds a run. Whoever waits
+//! removes the others, so nothing here expires by a clock.
+
+mod places;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use underpin_bus::CallError;
+use underpin_proto::{self as pb, record};
+
+use crate::Planner;
+use places::{Places, Queues};
+
+const CELL_PREFIX: &str = "limit/";
+const SHORTEST_POLL: Duration = Duration::from_millis(20);
+const LONGEST_POLL: Duration = Duration::from_millis(500);
+/// How long a run that found itself alone passes its places from job to job without looking again.
+const ALONE_FOR: Duration = Duration::from_secs(1);
+/// How often a run that waits checks that those before it are still driven.
+const ROLL_CALL_INTERVAL: Duration = Duration::from_secs(1);
+/// Places that are not given back are void anyway, so a driver does not wait long to do that.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// What becomes of a job.
+pub(super) enum Turn {
+    Start(Box<pb::Job>),
+    /// The run failed or turned while the job waited, and nothing new may start after that.
+    Withdrawn(Box<pb::Job>),
+}
+
+/// What one decision of the saga means for its places.
+struct News {
+    settled: Vec<u32>,
+    has_turned: bool,
+    jobs: Vec<pb::Job>,
+}
+
+/// The driver's end. The waiting is done in a task, so that the driver keeps hearing its workers.
+pub(super) struct Limits {
+    news: mpsc::UnboundedSender<News>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Limits {
+    pub(super) fn start(
+        planner: &Arc<Planner>,
+        driver: &pb::Callback,
+        deliver: impl Fn(Turn) + Send + Sync + 'static,
+        span: tracing::Span,
+    ) -> Self {
+        let (news, inbox) = mpsc::unbounded_channel();
+        let usher = Usher {
+            planner: Arc::clone(planner),
+            places: Places::new(driver.id.clone()),
+            deliver: Box::new(deliver),
+            seen: Queues::new(),
+            alone_since: None,
+            last_roll_call: None,
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(usher.work(inbox).instrument(span)));
+        Self { news, task }
+    }
+
+    /// Takes journalled records, and the jobs that were decided with them.
+    pub(super) fn follow(&self, records: &[pb::Record], jobs: Vec<pb::Job>) {
+        let mut news = News {
+            settled: Vec::new(),
+            has_turned: false,
+            jobs,
+        };
+        for event in records.iter().filter_map(|record| record.event.as_ref()) {
+            match event {
+                record::Event::Settled(settled) => news.settled.push(settled.step),
+                record::Event::Failed(_) | record::Event::Steered(_) => news.has_turned = true,
+                _ => {}
+            }
+        }
+        if news.has_turned || !news.settled.is_empty() || !news.jobs.is_empty() {
+            _ = self.news.send(news);
+        }
+    }
+
+    /// Gives back the places of the jobs that have ended.
+    pub(super) async fn leave(self) {
+        drop(self.news);
+        _ = timeout(FAREWELL, self.task).await;
+    }
+}
+
+struct Usher {
+    planner: Arc<Planner>,
+    places: Places,
+    deliver: Box<dyn Fn(Turn) + Send + Sync>,
+    /// The queues as they were last read or written.
+    seen: Queues,
+    alone_since: Option<Instant>,
+    last_roll_call: Option<Instant>,
+}
+
+impl Usher {
+    async fn work(mut self, mut inbox: mpsc::UnboundedReceiver<News>) {
+        let (mut batch, mut poll) = (Vec::new(), SHORTEST_POLL);
+        loop {
+            let is_at_ease = self.places.is_at_ease();
+            tokio::select! {
+                received = inbox.recv_many(&mut batch, usize::MAX) => if received == 0 { return },
+                () = tokio::time::sleep(poll), if !is_at_ease => {}
+            }
+            batch.drain(..).for_each(|news| self.take_in(news));
+            if self.places.is_at_ease() {
+                continue;
+            }
+            poll = match self.line_up().await {
+                Ok(true) => SHORTEST_POLL,
+                Ok(false) => LONGEST_POLL.min(poll * 2),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot reach the queues of the targets' limits");
+                    LONGEST_POLL
+                }
+            };
+        }
+    }
+
+    fn take_in(&mut self, news: News) {
+        self.places.settle(&news.settled);
+        if news.has_turned {
+            for job in self.places.withdraw() {
+                (self.deliver)(Turn::Withdrawn(Box::new(job)));
+            }
+        }
+        let is_alone = (self.alone_since).is_some_and(|since| since.elapsed() < ALONE_FOR);
+        for job in news.jobs {
+            if let Some(job) = self.places.add(job, is_alone) {
+                (self.deliver)(Turn::Start(Box::new(job)));
+            }
+        }
+    }
+
+    /// Brings the queues up to date and starts the jobs whose turn has come. True if any moved.
+    async fn line_up(&mut self) -> Result<bool, CallError> {
+        let keys = self.places.keys();
+        let read = pb::GetCellsRequest {
+            keys: keys.iter().map(|key| [CELL_PREFIX, key].concat()).collect(),
+            ..Default::default()
+        };
+        let cells = self.planner.store(&read).await?.cells;
+        let mut queues: Queues = keys.into_iter().zip(cells.iter().map(queue_in)).collect();
+        self.places.enter(&mut queues);
+        if self.places.would_wait(&queues) {
+            self.call_the_roll(&mut queues).await?;
+        }
+
+        let changed = cells.into_iter().zip(queues.values());
+        let changed = changed.filter_map(|(cell, queue)| {
+            let value = (!queue.places.is_empty()).then(|| queue.encode_to_vec());
+            (value != cell.value).then_some(pb::Cell { value, ..cell })
+        });
+        let swap = pb::SwapCellsRequest {
+            id: uuid::Uuid::new_v4().to_string(),
+            cells: changed.collect(),
+        };
+        if !swap.cells.is_empty() && !self.planner.store(&swap).await?.accepted {
+            return Ok(true);
+        }
+
+        for job in self.places.admit(&queues) {
+            (self.deliver)(Turn::Start(Box::new(job)));
+        }
+        self.alone_since = self.places.is_alone_in(&queues).then(Instant::now);
+        let has_moved = queues != self.seen;
+        self.seen = queues;
+        Ok(has_moved)
+    }
+
+    /// Removes void places. A driver is in the journal before it is in a queue, and the queues were
+    /// read first, so one that is missing here is gone for good.
+    async fn call_the_roll(&mut self, queues: &mut Queues) -> Result<(), CallError> {
+        if (self.last_roll_call).is_some_and(|last| last.elapsed() < ROLL_CALL_INTERVAL) {
+            return Ok(());
+        }
+        let open = pb::RunsRequest {
+            stack: String::new(),
+            open_only: true,
+        };
+        let runs = self.planner.store(&open).await?.runs.into_iter();
+        let going = runs.filter(|run| run.report.is_none());
+        let drivers: BTreeSet<_> = going.filter_map(|run| Some(run.planner?.id)).collect();
+        for queue in queues.values_mut() {
+            queue.places.retain(|place| drivers.contains(&place.driver));
+        }
+        self.last_roll_call = Some(Instant::now());
+        Ok(())
+    }
+}
+
+/// Whoever belongs in a queue that cannot be read enters it again.
+fn queue_in(cell: &pb::Cell) -> pb::LimitQueue {
+    pb::LimitQueue::decode(cell.value()).unwrap_or_default()
+}

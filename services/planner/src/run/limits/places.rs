@@ -1,0 +1,241 @@
+//! One run's places in the queues of the limits. No I/O and no clock in here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use underpin_proto::{self as pb, limit_queue};
+
+/// By the key of the limit.
+pub(super) type Queues = BTreeMap<String, pb::LimitQueue>;
+
+pub(super) struct Places {
+    driver: String,
+    /// By number, which is the order in which they were asked for.
+    places: BTreeMap<u64, Place>,
+    next_number: u64,
+}
+
+/// One job's place in the queue of each of its limits.
+struct Place {
+    limits: Vec<pb::Limit>,
+    state: State,
+}
+
+enum State {
+    Waiting(Box<pb::Job>),
+    /// With the steps that have not settled.
+    InUse(BTreeSet<u32>),
+    /// Its turn has come and its job has ended, so another job could have it.
+    Vacant,
+    /// Its job left before its turn came.
+    Abandoned,
+}
+
+impl State {
+    fn in_use_by(job: &pb::Job) -> Self {
+        Self::InUse(job.tasks.iter().map(|task| task.step).collect())
+    }
+
+    fn is_wanted(&self) -> bool {
+        matches!(self, Self::Waiting(_) | Self::InUse(_))
+    }
+}
+
+impl Places {
+    pub(super) fn new(driver: String) -> Self {
+        Self {
+            driver,
+            places: BTreeMap::new(),
+            next_number: 0,
+        }
+    }
+
+    /// Returns the job if it may start at once: it has no limits, or inherits a vacant place.
+    pub(super) fn add(&mut self, job: pb::Job, may_inherit: bool) -> Option<pb::Job> {
+        if job.limits.is_empty() {
+            return Some(job);
+        }
+        let fits = |place: &&mut Place| {
+            may_inherit && matches!(place.state, State::Vacant) && place.limits == job.limits
+        };
+        if let Some(place) = self.places.values_mut().find(fits) {
+            place.state = State::in_use_by(&job);
+            return Some(job);
+        }
+        let place = Place {
+            limits: job.limits.clone(),
+            state: State::Waiting(Box::new(job)),
+        };
+        self.places.insert(self.next_number, place);
+        self.next_number += 1;
+        None
+    }
+
+    pub(super) fn settle(&mut self, steps: &[u32]) {
+        for place in self.places.values_mut() {
+            if let State::InUse(unsettled) = &mut place.state {
+                steps.iter().for_each(|step| _ = unsettled.remove(step));
+                if unsettled.is_empty() {
+                    place.state = State::Vacant;
+                }
+            }
+        }
+    }
+
+    /// Gives up on the jobs that wait, and returns them.
+    pub(super) fn withdraw(&mut self) -> Vec<pb::Job> {
+        let places = self.places.values_mut();
+        places
+            .filter_map(|place| place.stop_waiting(|_| State::Abandoned))
+            .collect()
+    }
+
+    /// Whether there is no place to wait for, and none to give back.
+    pub(super) fn is_at_ease(&self) -> bool {
+        (self.places.values()).all(|place| matches!(place.state, State::InUse(_)))
+    }
+
+    pub(super) fn keys(&self) -> BTreeSet<String> {
+        let limits = self.places.values().flat_map(|place| &place.limits);
+        limits.map(|limit| limit.key.clone()).collect()
+    }
+
+    /// Takes the places that are no longer wanted out of the queues, and puts new ones at the end.
+    pub(super) fn enter(&self, queues: &mut Queues) {
+        for queue in queues.values_mut() {
+            (queue.places).retain(|it| !self.owns(it) || self.is_wanted(it.number));
+        }
+        for (&number, place) in self.places.iter().filter(|(_, it)| it.state.is_wanted()) {
+            for limit in &place.limits {
+                let queue = queues.entry(limit.key.clone()).or_default();
+                if self.position(number, queue).is_none() {
+                    let driver = self.driver.clone();
+                    queue.places.push(limit_queue::Place { driver, number });
+                }
+            }
+        }
+    }
+
+    pub(super) fn would_wait(&self, queues: &Queues) -> bool {
+        self.places.iter().any(|(&number, place)| {
+            matches!(place.state, State::Waiting(_)) && !self.has_its_turn(number, queues)
+        })
+    }
+
+    /// Call it once the store holds `queues`. Returns the jobs that may start.
+    pub(super) fn admit(&mut self, queues: &Queues) -> Vec<pb::Job> {
+        self.places.retain(|_, place| place.state.is_wanted());
+        let numbers = self.places.keys().copied();
+        let due: BTreeSet<_> = numbers
+            .filter(|&number| self.has_its_turn(number, queues))
+            .collect();
+        (self.places.iter_mut())
+            .filter(|(number, _)| due.contains(number))
+            .filter_map(|(_, place)| place.stop_waiting(State::in_use_by))
+            .collect()
+    }
+
+    pub(super) fn is_alone_in(&self, queues: &Queues) -> bool {
+        let mut places = queues.values().flat_map(|queue| &queue.places);
+        places.all(|place| self.owns(place))
+    }
+
+    fn has_its_turn(&self, number: u64, queues: &Queues) -> bool {
+        self.places[&number].limits.iter().all(|limit| {
+            let ahead = (queues.get(&limit.key)).and_then(|queue| self.position(number, queue));
+            ahead.is_some_and(|ahead| ahead < limit.capacity.max(1) as usize)
+        })
+    }
+
+    fn position(&self, number: u64, queue: &pb::LimitQueue) -> Option<usize> {
+        (queue.places.iter()).position(|place| place.number == number && self.owns(place))
+    }
+
+    fn is_wanted(&self, number: u64) -> bool {
+        (self.places.get(&number)).is_some_and(|place| place.state.is_wanted())
+    }
+
+    fn owns(&self, place: &limit_queue::Place) -> bool {
+        place.driver == self.driver
+    }
+}
+
+impl Place {
+    /// Returns its job, if that was waiting.
+    fn stop_waiting(&mut self, next: impl FnOnce(&pb::Job) -> State) -> Option<pb::Job> {
+        let State::Waiting(job) = &mut self.state else {
+            return None;
+        };
+        let job = std::mem::take(&mut **job);
+        self.state = next(&job);
+        Some(job)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each letter is a limit with room for one.
+    fn job(step: u32, limits: &str) -> pb::Job {
+        let limit = |key: char| pb::Limit {
+            key: key.into(),
+            capacity: 1,
+        };
+        pb::Job {
+            tasks: vec![pb::Task {
+                step,
+                ..Default::default()
+            }],
+            limits: limits.chars().map(limit).collect(),
+            ..Default::default()
+        }
+    }
+
+    /// The steps that start.
+    fn line_up(run: &mut Places, queues: &mut Queues) -> Vec<u32> {
+        run.enter(queues);
+        let jobs = run.admit(queues);
+        jobs.iter().map(|job| job.tasks[0].step).collect()
+    }
+
+    fn run_with(name: &str, job: pb::Job) -> Places {
+        let mut run = Places::new(name.to_owned());
+        assert_eq!(run.add(job, true), None);
+        run
+    }
+
+    #[test]
+    fn jobs_that_name_their_limits_in_opposite_orders_take_turns() {
+        let mut queues = Queues::new();
+        let (mut a, mut b) = (run_with("a", job(1, "xy")), run_with("b", job(2, "yx")));
+        assert_eq!(line_up(&mut a, &mut queues), [1]);
+        assert_eq!(line_up(&mut b, &mut queues), [0; 0]);
+
+        a.settle(&[1]);
+        assert_eq!(a.add(job(3, "xy"), a.is_alone_in(&queues)), None);
+        assert_eq!(line_up(&mut a, &mut queues), [0; 0], "b came first");
+        assert_eq!(line_up(&mut b, &mut queues), [2]);
+    }
+
+    #[test]
+    fn a_run_that_is_alone_passes_a_place_on_without_the_store() {
+        let mut run = run_with("a", job(1, "x"));
+        line_up(&mut run, &mut Queues::new());
+        run.settle(&[1]);
+        assert_eq!(run.add(job(2, "x"), true), Some(job(2, "x")));
+        assert!(run.is_at_ease());
+    }
+
+    #[test]
+    fn the_place_of_a_withdrawn_job_is_not_inherited_and_leaves_the_queue() {
+        let mut queues = Queues::new();
+        let (mut a, mut b) = (run_with("a", job(1, "x")), run_with("b", job(2, "x")));
+        line_up(&mut a, &mut queues);
+        line_up(&mut b, &mut queues);
+        assert_eq!(b.withdraw(), [job(2, "x")]);
+        assert_eq!(b.add(job(3, "x"), true), None);
+        b.withdraw();
+        line_up(&mut b, &mut queues);
+        assert!(a.is_alone_in(&queues) && b.is_at_ease());
+    }
+}
