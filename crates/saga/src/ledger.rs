@@ -63,10 +63,7 @@ impl Saga {
         let new = change.after.as_ref().zip(self.new_object(index));
 
         if let Some(old) = &change.before {
-            let superseded = match change.action() {
-                Action::Delete => committed || stands(Operation::Park),
-                _ => new.is_some(),
-            };
+            let superseded = self.is_superseded(index, committed);
             if superseded || stands(Operation::Delete) {
                 state.remove.extend(old.key.clone());
             }
@@ -91,6 +88,14 @@ impl Saga {
                     .unwrap_or_default(),
                 ..after.clone()
             });
+        }
+    }
+
+    /// Whether the object that the change started from gives up its place in state.
+    pub(crate) fn is_superseded(&self, change: usize, committed: bool) -> bool {
+        match self.plan.changes[change].action() {
+            Action::Delete => committed || self.standing(change, Operation::Park).is_some(),
+            _ => self.new_object(change).is_some(),
         }
     }
 

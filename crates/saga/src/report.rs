@@ -54,7 +54,8 @@ impl Saga {
     /// Whether a state that takes in all that stands tells the whole truth about this step.
     fn is_accounted_for(&self, step: usize) -> bool {
         let progress = &self.progress[step];
-        progress.stands() && !progress.undo_began
+        let is_whole_change = !matches!(self.operation(step), Operation::Park | Operation::Finish);
+        progress.stands() && !progress.undo_began && (is_whole_change || self.reaches_state(step))
     }
 
     /// The step that stands for the change as a whole, if the change has happened.
@@ -68,12 +69,14 @@ impl Saga {
     fn is_owed(&self, step: usize) -> bool {
         self.plan.steps[step].phase() == Phase::CleanUp
             && !self.progress[step].stands()
-            && self.change_of(step).is_some_and(|change| {
-                let parked = self.step_for(change, Operation::Park);
-                self.course == Course::CleanUp
-                    || self.new_object(change).is_some()
-                    || parked.is_some_and(|step| self.progress[step].stands())
-            })
+            && self.reaches_state(step)
+    }
+
+    /// Whether state has, or will have, the result of the change that the step is part of.
+    fn reaches_state(&self, step: usize) -> bool {
+        let committed = self.course == Course::CleanUp;
+        self.change_of(step)
+            .is_some_and(|change| self.is_superseded(change, committed))
     }
 
     fn item(&self, step: usize) -> Option<Item> {

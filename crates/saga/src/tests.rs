@@ -359,6 +359,51 @@ fn giving_up_on_an_undo_loses_track_of_nothing() {
 }
 
 #[test]
+fn a_kept_step_whose_undo_had_begun_is_reported_as_left() {
+    let faults = [
+        ("vm.Create", Kind::Failed),
+        ("undo ip.Create", Kind::InDoubt),
+    ];
+    let mut run = Run::of(&NODE, &faults);
+    run.order(Order::Keep);
+    assert_eq!(run.state(), ["ip=Create"]);
+    assert_eq!(addresses(&run.report().left), ["ip"]);
+}
+
+#[test]
+fn a_parked_object_with_no_successor_is_left_and_its_delete_is_not_owed() {
+    let lines = ["vm Park", "vm Create after vm.Park", "vm Delete later"];
+    let faults = [
+        ("vm.Create", Kind::Failed),
+        ("undo vm.Create", Kind::Failed),
+    ];
+    let mut run = Run::of(&lines, &faults);
+    run.order(Order::Keep);
+    assert_eq!(run.state(), ["vm=old"]);
+    assert_eq!(run.report().owed, []);
+    let left = run.report().left.iter().map(|item| item.operation());
+    assert_eq!(Vec::from_iter(left), [Operation::Park, Operation::Create]);
+}
+
+#[test]
+fn a_finish_that_outlasts_its_update_is_reported_as_left() {
+    let lines = [
+        "ip Create",
+        "db Update after ip.Create",
+        "db Finish after db.Update",
+        "vm Create after db.Finish",
+    ];
+    let faults = [
+        ("vm.Create", Kind::Failed),
+        ("undo ip.Create", Kind::Failed),
+    ];
+    let mut run = Run::of(&lines, &faults);
+    run.order(Order::Keep);
+    assert_eq!(run.state(), ["db=old", "ip=Create"]);
+    assert_eq!(addresses(&run.report().left), ["ip", "db"]);
+}
+
+#[test]
 fn a_replacement_whose_predecessor_is_gone_is_kept_with_all_it_needs() {
     let lines = [
         "ip Create",
@@ -523,6 +568,21 @@ fn jobs_are_batched_within_their_limits() {
     run.work_once();
     run.decide();
     assert_eq!(sizes(&run), [2, 1]);
+}
+
+#[test]
+fn steps_that_wait_for_room_hold_up_no_others() {
+    let mut plan = plan(&["a Create", "b Create", "c Create", "d Create", "e Create"]);
+    for step in [0, 1, 3] {
+        plan.steps[step].work.as_mut().unwrap().limits = vec![pb::Limit {
+            key: "lock".into(),
+            capacity: 1,
+        }];
+    }
+    (plan.evaluates, plan.changes[2].deferred) = (true, true);
+    let mut run = Run::new(plan, pb::OnFailure::Rollback, &[]);
+    run.finish();
+    assert_eq!(run.trace, ["a.Create", "e.Create", "b.Create", "d.Create"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use underpin_proto::{self as pb, Operation, RunStatus, outcome::Kind, step::Phas
 #[derive(Clone, Default)]
 pub(crate) struct StepAccount {
     running: Option<u32>,
-    tried: bool,
+    pub(crate) tried: bool,
     pub(crate) done: bool,
     pub(crate) undo_tried: bool,
     undone: bool,

@@ -55,8 +55,9 @@ fn announced_doubts(run: &RunAccount, report: &pb::RunReport) -> Vec<u32> {
         let is_this = |item: &Item| {
             item.address == run.address(index) && item.operation() == step.operation()
         };
-        // A finish outlasts the undo of its update, and state learns of it at the next refresh.
-        let is_plain = account.done && !account.undo_tried && step.operation() != Operation::Finish;
+        // Without the rest of their change these are not stored, and the next refresh finds them.
+        let is_part = matches!(step.operation(), Operation::Park | Operation::Finish);
+        let is_plain = !account.tried || (account.done && !account.undo_tried && !is_part);
         if let Some(change) = step.change
             && !is_plain
             && report.left.iter().chain(&report.owed).any(is_this)
