@@ -1,1 +1,169 @@
-//! To be written.
+//! What `setup` makes, and what its users can and cannot do on a real NATS server.
+
+mod fixture;
+mod setup;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use async_nats::{ConnectErrorKind, ConnectOptions};
+use serde_json::Value;
+
+use crate::support::{RUNTIME, Scene, example, fixture, wait_until};
+use fixture::Secured;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+const SERVICES: [&str; 6] = [
+    "state-store",
+    "planner",
+    "ipam",
+    "proxmox-executor",
+    "vcd-executor",
+    "local-executor",
+];
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn a_stack_too_large_for_one_message_lives_within_the_permissions() {
+    let secured = Secured::start();
+    let _services = SERVICES.map(|service| secured.serve(service));
+    let scene = secured.with_client(Scene::new(&example("mixed-fleet")));
+    let ballast: String = (0..20_000).map(|number| format!("{number:x}.")).collect();
+    let large = format!(
+        r#"resource "terraform_data" "large" {{ input = "{ballast}" }}
+           output "large" {{ value = terraform_data.large.output }}"#
+    );
+    scene.write("large.tf", &large);
+
+    scene.apply("").exits(0);
+    let created = scene.created();
+    assert_eq!(created.guest("web-1").1["status"], "running");
+    assert_eq!(created.vcd_vm("worker-1")["powered_on"], true);
+    assert!(scene.run("output -raw large").exits(0).stdout == ballast);
+    scene.plan("").exits(0);
+    scene.run("destroy -auto-approve").exits(0);
+    scene.assert_as_it_began();
+    secured.nats.log().read().never_says("Violation");
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn nobody_gets_in_without_a_login_and_tls() {
+    let secured = Secured::start();
+    let anonymous = ConnectOptions::new()
+        .add_root_certificates(secured.secret("clients/ci", "ca.pem"))
+        .connection_timeout(PATIENCE);
+    let refusal = RUNTIME.block_on(anonymous.connect(&secured.address));
+    assert_eq!(
+        refusal.unwrap_err().kind(),
+        ConnectErrorKind::AuthorizationViolation
+    );
+
+    let login = std::fs::read_to_string(secured.secret("clients/ci", "nats-login")).unwrap();
+    let (user, password) = login.trim().split_once(':').unwrap();
+    let mut plain = BufReader::new(TcpStream::connect(&secured.address).unwrap());
+    plain.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
+    plain.read_line(&mut String::new()).unwrap();
+    let hello = format!("CONNECT {{\"user\":\"{user}\",\"pass\":\"{password}\"}}\r\nPING\r\n");
+    plain.get_mut().write_all(hello.as_bytes()).unwrap();
+    let mut answer = Vec::new();
+    let _closed_or_reset = plain.read_to_end(&mut answer);
+    assert!(!String::from_utf8_lossy(&answer).contains("PONG"));
+
+    let scene = secured.with_client(Scene::new(&fixture("fleet")));
+    let trusting_others = scene.with("UNDERPIN_NATS_CA", "");
+    let output = trusting_others.run("validate").exits(1);
+    output.says("cannot connect to NATS").never_says(password);
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn an_executor_can_neither_read_other_jobs_nor_start_a_run_nor_answer_for_another() {
+    let secured = Secured::start();
+    let mut executor = secured.log_in("vcd-executor");
+    for subject in [
+        "$JS.API.CONSUMER.MSG.NEXT.UNDERPIN_JOBS_proxmox.workers",
+        "$JS.API.STREAM.MSG.GET.UNDERPIN_JOBS_proxmox",
+        "$JS.API.STREAM.MSG.GET.UNDERPIN_JOURNAL",
+        // Its own stream could be made to copy another, and its own consumer to deliver anywhere.
+        "$JS.API.STREAM.CREATE.UNDERPIN_JOBS_vcd",
+        "$JS.API.STREAM.UPDATE.UNDERPIN_JOBS_vcd",
+        "$JS.API.CONSUMER.CREATE.UNDERPIN_JOBS_vcd.workers.underpin.job.vcd.queue",
+        "underpin.call.planner.apply",
+        "underpin.call.state-store.append",
+        "underpin.call.state-store.load",
+        "underpin.call.executor.proxmox.sweep",
+        "underpin.callback.planner.1.steer",
+        "underpin.callback.ci.1.question",
+        "underpin.job.proxmox.queue",
+        "underpin.job.vcd.queue",
+        "underpin.journal.frame",
+    ] {
+        executor.cannot_publish(subject);
+    }
+    for subject in [
+        ">",
+        "underpin.job.proxmox.queue",
+        "underpin.call.planner.*",
+        "underpin.call.state-store.*",
+        "underpin.call.executor.proxmox.*",
+        "underpin.callback.planner.>",
+        "_INBOX_underpin.proxmox-executor.>",
+        "_INBOX_underpin.planner.>",
+    ] {
+        executor.cannot_subscribe(subject);
+    }
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn a_client_reaches_only_the_planner() {
+    let secured = Secured::start();
+    let mut client = secured.log_in("clients/ci");
+    for subject in [
+        "underpin.call.state-store.load",
+        "underpin.call.state-store.get-cells",
+        "underpin.call.executor.proxmox.describe",
+        "underpin.callback.planner.1.report",
+        "underpin.job.proxmox.queue",
+        "underpin.journal.frame",
+        "$JS.API.STREAM.INFO.UNDERPIN_JOURNAL",
+        "_INBOX_underpin.state-store.1",
+    ] {
+        client.cannot_publish(subject);
+    }
+    for subject in [
+        "underpin.call.planner.*",
+        "underpin.callback.client.>",
+        "_INBOX_underpin.client.>",
+    ] {
+        client.cannot_subscribe(subject);
+    }
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn what_cannot_be_read_is_set_aside_and_blocks_nothing() {
+    let secured = Secured::start();
+    let _services = SERVICES.map(|service| secured.serve(service));
+    let scene = secured.with_client(Scene::new(&fixture("fleet")));
+    scene.apply("-var size=1").exits(0);
+
+    let (planner, client) = (secured.log_in("planner"), secured.log_in("clients/ci"));
+    let request = |login: &fixture::Login, subject: &'static str, body: &'static str| {
+        let reply = RUNTIME.block_on(login.client.request(subject, body.into()));
+        reply.unwrap().payload
+    };
+    request(&client, "underpin.call.planner.plan", "not a request");
+    request(&planner, "underpin.job.proxmox.queue", "not a job");
+    scene.apply("-var size=2").exits(0);
+    scene.created().guest("web-1");
+
+    wait_until("both are set aside", || {
+        let filter = r#"{"subjects_filter":">"}"#;
+        let info = request(&planner, "$JS.API.STREAM.INFO.UNDERPIN_SET_ASIDE", filter);
+        let kept = &serde_json::from_slice::<Value>(&info).unwrap()["state"]["subjects"];
+        kept["underpin.set-aside.planner"] == 1 && kept["underpin.set-aside.proxmox-executor"] == 1
+    });
+}
