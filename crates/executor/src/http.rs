@@ -4,8 +4,9 @@
 
 use crate::{Failure, FailureKind, Problem};
 use serde::de::DeserializeOwned;
-use std::time::Duration;
-use tracing::{Instrument, field};
+use std::time::{Duration, Instant};
+use tracing::{Instrument, Span, field, info_span};
+use underpin_telemetry::metrics::Histogram;
 use url::{Host, Url};
 
 pub use reqwest::{Method, RequestBuilder, StatusCode, header};
@@ -13,6 +14,12 @@ pub use reqwest::{Method, RequestBuilder, StatusCode, header};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than servers keep an idle connection, so that none closes under a write.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+static REQUESTS: Histogram<2> = Histogram::new(
+    "target_request_seconds",
+    "Requests to hypervisors and NetBox",
+    ["method", "outcome"],
+);
 
 pub struct Options<'a> {
     /// Accept any certificate.
@@ -103,31 +110,38 @@ impl Client {
     /// Sends a request once and reads the whole reply. Any status but 2xx is [`Error::Refused`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
         let request = request.build().map_err(|error| self.classify(error))?;
-        // Queries and bodies can hold secrets.
-        let (method, path) = (request.method(), request.url().path());
-        let span = tracing::debug_span!("http", %method, path, status = field::Empty);
-        let exchange = async {
-            let response = self.inner.execute(request).await?;
-            let status = response.status();
-            tracing::Span::current().record("status", status.as_u16());
-            let reason = match response.extensions().get::<hyper::ext::ReasonPhrase>() {
-                Some(phrase) => String::from_utf8_lossy(phrase.as_bytes()).into_owned(),
-                None => status.canonical_reason().unwrap_or_default().to_owned(),
-            };
-            let headers = Box::new(response.headers().clone());
-            let body = response.bytes().await?.into();
-            Ok(Reply {
-                status,
-                reason,
-                headers,
-                body,
-            })
-        };
-        match exchange.instrument(span).await {
+        let (method, span) = (method_name(request.method()), span_of(&request));
+        let started = Instant::now();
+        let result = match self.exchange(request).instrument(span.clone()).await {
             Ok(reply) if reply.status.is_success() => Ok(reply),
             Ok(reply) => Err(Error::Refused(reply)),
             Err(error) => Err(self.classify(error)),
+        };
+        let outcome = result.as_ref().map_or_else(Error::outcome, |_| "2xx");
+        REQUESTS.observe([method, outcome], started.elapsed());
+        if result.is_err() {
+            span.record("error.type", outcome);
+            span.record("otel.status_code", "error");
         }
+        result
+    }
+
+    async fn exchange(&self, request: reqwest::Request) -> reqwest::Result<Reply> {
+        let response = self.inner.execute(request).await?;
+        let status = response.status();
+        Span::current().record("http.response.status_code", i64::from(status.as_u16()));
+        let reason = match response.extensions().get::<hyper::ext::ReasonPhrase>() {
+            Some(phrase) => String::from_utf8_lossy(phrase.as_bytes()).into_owned(),
+            None => status.canonical_reason().unwrap_or_default().to_owned(),
+        };
+        let headers = Box::new(response.headers().clone());
+        let body = response.bytes().await?.into();
+        Ok(Reply {
+            status,
+            reason,
+            headers,
+            body,
+        })
     }
 
     fn classify(&self, error: reqwest::Error) -> Error {
@@ -192,6 +206,16 @@ impl Error {
         }
     }
 
+    fn outcome(&self) -> &'static str {
+        match self {
+            Self::NotSent { .. } => "not_sent",
+            Self::Unanswered { .. } => "unanswered",
+            Self::Refused(reply) if reply.status.is_server_error() => "5xx",
+            Self::Refused(reply) if reply.status.is_client_error() => "4xx",
+            Self::Refused(_) => "3xx",
+        }
+    }
+
     fn is_untrusted(&self) -> bool {
         matches!(self, Self::NotSent { cause, .. } if cause.contains("certificate"))
     }
@@ -216,6 +240,29 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Failure::new(error.kind(), error.into())
     }
+}
+
+/// Leaves out the query, the headers and the body, which can hold secrets.
+fn span_of(request: &reqwest::Request) -> Span {
+    let (method, url) = (request.method().as_str(), request.url());
+    info_span!(
+        "http",
+        otel.name = method,
+        otel.kind = "client",
+        otel.status_code = field::Empty,
+        http.request.method = method,
+        http.response.status_code = field::Empty,
+        server.address = url.host_str(),
+        server.port = url.port_or_known_default().map(i64::from),
+        url.path = url.path(),
+        "error.type" = field::Empty,
+    )
+}
+
+fn method_name(method: &Method) -> &'static str {
+    let known = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+    let name = known.into_iter().find(|name| *name == method.as_str());
+    name.unwrap_or("other")
 }
 
 fn secret_headers(headers: &[(String, String)]) -> Result<header::HeaderMap, Problem> {

@@ -146,7 +146,7 @@ mod tests {
         for line in [
             "# HELP underpin_runs Runs.",
             r#"underpin_runs_total{outcome="kept"} 2"#,
-            "underpin_busy{} 1",
+            "underpin_busy 1",
             r#"underpin_wait_seconds_bucket{le="1.0",for="lock"} 0"#,
             r#"underpin_wait_seconds_bucket{le="2.5",for="lock"} 1"#,
         ] {

@@ -8,21 +8,30 @@ mod commands;
 mod embedded;
 mod exit;
 mod keys;
+mod monitor;
 mod nats;
 mod render;
 mod services;
 mod session;
 mod signals;
 mod submitter;
+mod telemetry;
 mod terminal;
 mod workspace;
 
 use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use tracing::Instrument;
 
 use arguments::{Arguments, Command};
 use exit::{Context, Exit, Result};
+use telemetry::Telemetry;
 use workspace::Workspace;
+
+/// Time for abandoned tasks to be dropped, which is what ends their spans.
+const LAST_SPANS: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
     let exit = run().unwrap_or_else(|failure| {
@@ -35,31 +44,27 @@ fn main() -> ExitCode {
 fn run() -> Result<Exit> {
     let words = arguments::normalise(env::args_os());
     terminal::choose_colour(words.iter().any(|word| word == "--no-color"));
-    let Some(arguments) = Arguments::read(words)? else {
+    let Some(arguments) = Arguments::read(words.clone())? else {
         return Ok(Exit::Success);
     };
     if let Some(folder) = &arguments.chdir {
         env::set_current_dir(folder)
             .context(format!("cannot change to the folder {}", folder.display()))?;
     }
-    start_logging(&arguments.command)?;
-    let workspace = Workspace::of_process()?;
-    let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
-    let exit = runtime.block_on(commands::run(arguments.command, &workspace));
-    // A thread may be waiting for an answer on stdin that will never come.
-    runtime.shutdown_background();
-    exit
+    let workspace = arguments.workspace()?;
+    let telemetry = Telemetry::start(&arguments.command, &words, &workspace)?;
+    let outcome = execute(arguments.command, &workspace, telemetry.span.clone());
+    Ok(telemetry.finish(outcome))
 }
 
-fn start_logging(command: &Command) -> Result<()> {
-    let (service, default_filter) = match command {
-        Command::Demo => return Ok(()),
-        Command::Serve { service } => (service.to_string(), "warn,underpin=info"),
-        _ => ("cli".to_owned(), "off,underpin=error"),
-    };
-    Ok(underpin_telemetry::init(underpin_telemetry::Options {
-        service: &service,
-        default_filter,
-        json: false,
-    })?)
+fn execute(command: Command, workspace: &Workspace, span: tracing::Span) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+    let exit = runtime.block_on(commands::run(command, workspace).instrument(span));
+    // A thread may be waiting for an answer on stdin that will never come.
+    if underpin_telemetry::is_exporting() {
+        runtime.shutdown_timeout(LAST_SPANS);
+    } else {
+        runtime.shutdown_background();
+    }
+    exit
 }
