@@ -22,6 +22,8 @@ x-service: &service
   restart: unless-stopped
   depends_on:
     nats: { condition: service_healthy }
+    nats-2: { condition: service_started, required: false }
+    nats-3: { condition: service_started, required: false }
   # SIGTERM lets jobs finish, and a clone can take minutes. One that is cut short is taken over.
   stop_grace_period: 5m
   # Holds the state store's view, so each replica has its own.
@@ -51,7 +53,7 @@ x-nats: &nats
   depends_on:
     setup: { condition: service_completed_successfully }
   working_dir: /etc/underpin
-  entrypoint: [nats-server, --config, "nats${UNDERPIN_CLUSTER:+-cluster}.conf", --store_dir, /data, --http_port, "8222"]
+  entrypoint: [nats-server, --config, "nats${UNDERPIN_CLUSTER:+-cluster}.conf", --store_dir, /data]
   # When these change, `up` starts the servers again, and they read their new users and certificate.
   labels:
     underpin.clients: &clients ${UNDERPIN_CLIENTS:-client}

@@ -6,9 +6,12 @@ mod stand_ins;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use underpin_seal::Key;
 
 use crate::support::example;
 pub(crate) use fixture::{Compose, deploy_folder};
+
+const SERVICES: &str = "planner state-store ipam proxmox-executor vcd-executor local-executor";
 
 /// The address of each running VM on either hypervisor, by name. NetBox must agree, and hold no other.
 fn fleet(compose: &Compose) -> BTreeMap<String, String> {
@@ -54,8 +57,8 @@ fn names(web_servers: usize, workers: usize) -> BTreeSet<String> {
 #[ignore = "needs Docker, UNDERPIN_TEST_COMPOSE and UNDERPIN_TEST_NATS_SERVER"]
 fn scaled_services_apply_two_hundred_vms() {
     let (compose, files) = (Compose::new(), example("mixed-fleet"));
-    compose.up("--scale proxmox-executor=4 --scale planner=2 --scale state-store=2");
-    let healthy = compose.run("ps --format {{.Service}}:{{.Health}}").exits(0);
+    compose.up("--build --scale proxmox-executor=4 --scale planner=2 --scale state-store=2");
+    let healthy = compose.run("compose ps --format {{.Service}}:{{.Health}}");
     for (service, replicas) in [("proxmox-executor", 4), ("planner", 2), ("state-store", 2)] {
         let line = format!("{service}:healthy");
         assert_eq!(healthy.stdout.matches(&line).count(), replicas, "{healthy}");
@@ -70,32 +73,55 @@ fn scaled_services_apply_two_hundred_vms() {
     assert!(built.keys().eq(&names(100, 100)));
 
     // An upgrade replaces every container but the lab's. Secrets and state are in the volumes.
-    let services = "planner state-store ipam proxmox-executor vcd-executor local-executor";
-    compose.run(&format!("stop {services}")).exits(0);
-    let codes = compose.run("ps --all --format {{.ExitCode}}").exits(0);
+    compose.run(&format!("compose stop {SERVICES}"));
+    let codes = compose.run("compose ps --all --format {{.ExitCode}}");
     assert!(codes.stdout.lines().all(|code| code == "0"), "{codes}");
-    compose
-        .run(&format!("up --wait --force-recreate setup nats {services}"))
-        .exits(0);
+    compose.run(&format!(
+        "compose up --wait --force-recreate setup nats {SERVICES}"
+    ));
     let plan = format!("plan -detailed-exitcode {size}");
     compose.client("nats", &files, &plan).exits(0);
     assert_eq!(fleet(&compose), built);
 }
 
+/// The commands are those of `docs/operations.md`.
 #[test]
 #[ignore = "needs Docker, UNDERPIN_TEST_COMPOSE and UNDERPIN_TEST_NATS_SERVER"]
-fn a_cluster_goes_on_without_one_server() {
-    let compose = Compose::new()
-        .with("COMPOSE_PROFILES", "lab,cluster")
-        .with("UNDERPIN_CLUSTER", "yes");
-    let files = example("mixed-fleet");
-    compose.up("");
+fn a_stack_outlives_a_new_key_a_restore_into_a_cluster_and_one_of_its_servers() {
+    let (compose, files) = (Compose::new(), example("mixed-fleet"));
+    compose.up("--build");
     compose
         .client("nats", &files, "apply -auto-approve")
         .exits(0);
+    let built = fleet(&compose);
 
-    compose.run("kill nats").exits(0);
-    let grow = "apply -auto-approve -var web_servers=3 -var workers=3";
-    compose.client("nats-2", &files, grow).exits(0);
-    assert!(fleet(&compose).keys().eq(&names(3, 3)));
+    let compose = compose.with("NEW", &Key::generate().expose());
+    compose.run(&format!(
+        r#"compose stop {SERVICES}
+        UNDERPIN_NEW_KEY=$NEW compose run --rm -e UNDERPIN_NEW_KEY state-store key rotate
+        UNDERPIN_KEY=$NEW compose run --rm -e UNDERPIN_KEY setup -replace-key
+        compose run --rm -T state-store store backup - > "$SCRATCH/backup"
+        compose rm --stop --force setup nats {SERVICES}
+        docker volume rm $(docker volume ls --quiet --filter "label=com.docker.compose.project=$COMPOSE_PROJECT_NAME")"#
+    ));
+
+    let compose = compose
+        .with("COMPOSE_PROFILES", "lab,cluster")
+        .with("UNDERPIN_CLUSTER", "yes");
+    compose.run(
+        r#"UNDERPIN_KEY=$NEW compose run --rm -e UNDERPIN_KEY setup
+        compose run --rm -T state-store store restore - < "$SCRATCH/backup""#,
+    );
+    compose.up("");
+    compose
+        .client("nats", &files, "plan -detailed-exitcode")
+        .exits(0);
+    let grow = |size| format!("apply -auto-approve -var web_servers={size} -var workers={size}");
+    compose.client("nats", &files, &grow(3)).exits(0);
+
+    compose.run("compose kill nats");
+    compose.client("nats-2", &files, &grow(4)).exits(0);
+    let grown = fleet(&compose);
+    assert!(grown.keys().eq(&names(4, 4)));
+    assert!(built.iter().all(|(name, address)| grown[name] == *address));
 }

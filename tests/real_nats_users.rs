@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use async_nats::{ConnectErrorKind, ConnectOptions};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::support::{RUNTIME, Scene, example, fixture, wait_until};
@@ -166,4 +167,8 @@ fn what_cannot_be_read_is_set_aside_and_blocks_nothing() {
         let kept = &serde_json::from_slice::<Value>(&info).unwrap()["state"]["subjects"];
         kept["underpin.set-aside.planner"] == 1 && kept["underpin.set-aside.proxmox-executor"] == 1
     });
+    let last = r#"{"last_by_subj":"underpin.set-aside.proxmox-executor"}"#;
+    let kept = request(&planner, "$JS.API.STREAM.MSG.GET.UNDERPIN_SET_ASIDE", last);
+    let kept: Value = serde_json::from_slice(&kept).unwrap();
+    assert_eq!(kept["message"]["data"], BASE64_STANDARD.encode("not a job"));
 }

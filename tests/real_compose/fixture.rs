@@ -58,36 +58,42 @@ impl Compose {
         self
     }
 
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(setting("UNDERPIN_TEST_COMPOSE"));
+    fn shell(&self, script: &str) -> Command {
         let is_for_docker =
             |name: &str| name.starts_with("DOCKER_") || name == "PATH" || name == "HOME";
         let inherited = std::env::vars().filter(|(name, _)| is_for_docker(name));
-        command.env_clear().envs(inherited).envs(&self.variables);
-        command.args(arguments.split_whitespace());
-        command.current_dir(deploy_folder());
-        command
+        let mut shell = Command::new("sh");
+        shell.env_clear().envs(inherited).envs(&self.variables);
+        shell
+            .env("COMPOSE", setting("UNDERPIN_TEST_COMPOSE"))
+            .env("SCRATCH", self.folder.path());
+        shell.args([
+            "-ec",
+            &format!("compose() {{ \"$COMPOSE\" \"$@\"; }}; {script}"),
+        ]);
+        shell.current_dir(deploy_folder());
+        shell
     }
 
-    /// Runs `docker compose`. Arguments are split at white space.
+    /// Runs shell commands that must succeed, in which `compose` is `docker compose` and `$SCRATCH` is a folder.
     #[track_caller]
-    pub(crate) fn run(&self, arguments: &str) -> Output {
-        Process::spawn(&mut self.command(arguments), self.folder.path()).finish()
+    pub(crate) fn run(&self, script: &str) -> Output {
+        Process::spawn(&mut self.shell(script), self.folder.path())
+            .finish()
+            .exits(0)
     }
 
-    /// The two documented commands: one starts everything, and one fetches the clients' settings.
+    /// Starts everything, and fetches the clients' settings.
     #[track_caller]
     pub(crate) fn up(&self, flags: &str) {
-        self.run(&format!("up --build --wait {flags}")).exits(0);
-        let mut copy = self.command("cp setup:/var/lib/underpin/secrets/clients");
-        let copy = Process::spawn(copy.arg(self.folder.path()), self.folder.path());
-        copy.finish().exits(0);
+        self.run(&format!("compose up --wait {flags}"));
+        self.run(r#"compose cp setup:/var/lib/underpin/secrets/clients "$SCRATCH""#);
     }
 
     /// Where a container's port is published.
     #[track_caller]
     pub(crate) fn address(&self, service: &str, port: u16) -> String {
-        let output = self.run(&format!("port {service} {port}")).exits(0);
+        let output = self.run(&format!("compose port {service} {port}"));
         output.stdout.trim().to_owned()
     }
 
@@ -124,12 +130,12 @@ impl Drop for Compose {
     /// Checks nothing, since a second panic would hide the first.
     fn drop(&mut self) {
         if std::thread::panicking()
-            && let Ok(logs) = self.command("logs --no-color --tail 40").output()
+            && let Ok(logs) = self.shell("compose logs --no-color --tail 40").output()
         {
             eprintln!("--- containers\n{}", String::from_utf8_lossy(&logs.stdout));
         }
         let _ = self
-            .command("down --volumes --remove-orphans --timeout 0")
+            .shell("compose down --volumes --remove-orphans --timeout 0")
             .output();
         // The build's first stage has no name, but descends from the stand-in.
         let label = format!("label=stand-in={}", self.project);

@@ -40,6 +40,7 @@ impl Secured {
         fs::create_dir(&home).unwrap();
         symlink("../secrets/nats", home.join("secrets")).unwrap();
         let committed = fs::read_to_string(deploy_folder().join("nats.conf")).unwrap();
+        let committed = committed.replace(":8222", ":-1");
         fs::write(
             home.join("nats.conf"),
             format!("{committed}max_payload: {MAX_PAYLOAD}\n"),

@@ -59,7 +59,10 @@ impl Role<'_> {
                     "underpin.callback.>".to_owned(),
                 ];
                 publish.extend(stream_api(JOURNAL_STREAM, &["INFO"]));
-                publish.extend(stream_api(set_aside::STREAM, &["INFO", "CREATE"]));
+                publish.extend(stream_api(
+                    set_aside::STREAM,
+                    &["INFO", "CREATE", "MSG.GET", "PURGE"],
+                ));
                 publish.extend(executors.iter().flat_map(|name| to_direct(name)));
                 (
                     vec![every_call(&Peer::Planner), callbacks(user, "*")],

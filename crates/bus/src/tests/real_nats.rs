@@ -215,3 +215,39 @@ async fn a_peer_that_dies_during_a_call_is_lost() {
     .await;
     peer.join().unwrap();
 }
+
+#[tokio::test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+async fn a_request_that_no_replica_acknowledges_is_lost_after_two_probes() {
+    let server = NatsServer::start("");
+    run(async {
+        let frozen = Connection::open(&server.url()).await.unwrap();
+        let heard = frozen.client.subscribe("underpin.call.planner.*").await;
+        frozen.jetstream.query_account().await.unwrap();
+        let bus = service(&server.url(), &Key::generate()).await;
+        assert_eq!(ask(&bus, &Peer::Planner, "").await, Err(CallError::Lost));
+
+        bus.check().await.unwrap();
+        let end = frozen
+            .client
+            .publish("underpin.call.planner.end", "".into());
+        end.await.unwrap();
+        let before_end = heard
+            .unwrap()
+            .take_while(|message| std::future::ready(!message.subject.ends_with("end")));
+        assert_eq!(before_end.count().await, 1 + 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+async fn an_open_server_is_a_concern() {
+    let server = NatsServer::start("");
+    run(async {
+        let bus = service(&server.url(), &Key::generate()).await;
+        let concerns = format!("{:?}", bus.concerns().await);
+        assert!(concerns.contains("without TLS") && concerns.contains("without a login"));
+    })
+    .await;
+}
