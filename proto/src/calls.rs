@@ -35,6 +35,11 @@ calls! {
     "get-cells": GetCellsRequest => GetCellsReply,
     "swap-cells": SwapCellsRequest => SwapCellsReply,
 
+    // To the state store, or to the planner, which passes them on.
+    "stacks": StacksRequest => StacksReply,
+    "remove-stack": RemoveStackRequest => RemoveStackReply,
+    "move": MoveRequest => MoveReply,
+
     // To the planner.
     "validate": ValidateRequest => ValidateReply,
     "plan": PlanRequest => PlanReply,

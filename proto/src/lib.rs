@@ -4,10 +4,12 @@
 
 mod calls;
 mod helpers;
+mod stacks;
 mod values;
 
 pub use calls::Call;
 pub use generated::*;
+pub use stacks::{BadStackName, check_stack_name};
 pub use values::Malformed;
 
 #[allow(clippy::large_enum_variant)]

@@ -12,7 +12,10 @@ const SALT_BYTES: usize = 24;
 
 /// A secret key. Debug output shows only its id.
 #[derive(Clone)]
-pub struct Key(Arc<Parts>);
+pub struct Key {
+    parts: Arc<Parts>,
+    former: Option<Arc<Parts>>,
+}
 
 struct Parts {
     secret: Secret,
@@ -41,34 +44,54 @@ impl Key {
         derived.copy_from_slice(hmac::sign(&root, b"underpin key pair").as_ref());
         let private = crypto_box::SecretKey::from_bytes(derived);
         let public = PublicKey(private.public_key());
-        Self(Arc::new(Parts {
-            secret,
-            private,
-            public,
-        }))
+        Self {
+            parts: Arc::new(Parts {
+                secret,
+                private,
+                public,
+            }),
+            former: None,
+        }
+    }
+
+    /// This key, but [`Key::open`] also opens what `former` has sealed.
+    #[must_use]
+    pub fn succeeding(&self, former: Self) -> Self {
+        Self {
+            parts: self.parts.clone(),
+            former: Some(former.parts),
+        }
+    }
+
+    /// Whether [`Key::open`] opens what the key with this id has sealed.
+    pub fn opens(&self, id: &str) -> bool {
+        self.id() == id || self.former.as_ref().is_some_and(|it| it.public.id() == id)
     }
 
     /// The secret itself, as text.
     pub fn expose(&self) -> String {
-        hex::encode(self.0.secret.0)
+        hex::encode(self.parts.secret.0)
     }
 
     /// A short name that is safe to show. The public key has the same.
     pub fn id(&self) -> String {
-        self.0.public.id()
+        self.parts.public.id()
     }
 
     pub fn public(&self) -> PublicKey {
-        self.0.public.clone()
+        self.parts.public.clone()
     }
 
     /// Encrypts and authenticates. Only a holder of this key can make or open the result.
     pub fn seal(&self, purpose: &str, plain: &[u8]) -> Vec<u8> {
-        self.0.secret.seal(purpose, plain)
+        self.parts.secret.seal(purpose, plain)
     }
 
     pub fn open(&self, purpose: &str, sealed: &[u8]) -> Result<Vec<u8>, OpenError> {
-        self.0.secret.open(purpose, sealed)
+        match (self.parts.secret.open(purpose, sealed), &self.former) {
+            (Err(OpenError), Some(former)) => former.secret.open(purpose, sealed),
+            (opened, _) => opened,
+        }
     }
 
     /// Opens what [`PublicKey::seal`] made, which anyone may have done.
@@ -76,7 +99,7 @@ impl Key {
         let (wrapped, rest) = sealed
             .split_at_checked(KEY_BYTES + crypto_box::SEALBYTES)
             .ok_or(OpenError)?;
-        let secret = self.0.private.unseal(wrapped).map_err(|_| OpenError)?;
+        let secret = self.parts.private.unseal(wrapped).map_err(|_| OpenError)?;
         Secret(secret.try_into().map_err(|_| OpenError)?).open(purpose, rest)
     }
 }

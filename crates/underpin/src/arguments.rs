@@ -1,6 +1,7 @@
 //! Commands and flags.
 
 mod habits;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -9,14 +10,18 @@ use std::fmt;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use underpin_proto::{self as pb, variable_argument::Kind};
 
 use crate::commands::{doctor, health, setup};
 use crate::exit::Result;
+use crate::session::STACK;
 use crate::terminal;
+use crate::workspace::Workspace;
 pub(crate) use habits::{normalise, refuse_terraform_environment};
+pub(crate) use state::{Destination, KeyCommand, RunCommand, StackCommand, StateCommand, StoreCommand};
 
 /// Runs Terraform files for Proxmox VE, Cloud Director and NetBox as transactions.
 #[derive(Debug, Parser)]
@@ -30,6 +35,9 @@ pub(crate) struct Arguments {
     /// Work as if started in this folder
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     pub(crate) chdir: Option<PathBuf>,
+    /// The stack of the deployment to work on [default: UNDERPIN_STACK]
+    #[arg(long, global = true, value_name = "NAME", display_order = 100, value_parser = stack_name)]
+    stack: Option<String>,
     /// Print plain text
     #[arg(long, global = true, display_order = 100)]
     no_color: bool,
@@ -82,6 +90,12 @@ pub(crate) enum Command {
     /// Look at runs, and settle one that is open
     #[command(subcommand)]
     Run(RunCommand),
+    /// List, show, remove or move stacks
+    #[command(subcommand)]
+    Stack(StackCommand),
+    /// Back up or restore all stacks
+    #[command(subcommand)]
+    Store(StoreCommand),
     /// Check the bus, the store, the key, the endpoints and the privileges
     Doctor(doctor::Arguments),
     /// Make a deployment's key, certificates and passwords
@@ -90,7 +104,7 @@ pub(crate) enum Command {
     Serve { service: Service },
     /// Ask a running service whether it is ready
     Health(health::Arguments),
-    /// Make a key, or print its public half
+    /// Make a key, print its public half, or change it
     #[command(subcommand)]
     Key(KeyCommand),
     /// Simulated Proxmox VE, Cloud Director and NetBox servers
@@ -98,41 +112,6 @@ pub(crate) enum Command {
     Lab(LabCommand),
     /// Watch an apply and a rollback against simulated servers
     Demo,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum StateCommand {
-    /// Print the addresses in state, or those under the given ones
-    List { addresses: Vec<String> },
-    /// Print one resource
-    Show { address: String },
-    /// Forget resources, and leave their objects alone
-    Rm {
-        #[arg(required = true)]
-        addresses: Vec<String>,
-    },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum RunCommand {
-    /// List the runs, newest first
-    List,
-    /// Tell what became of a run, by default the latest
-    Show { id: Option<String> },
-    /// Go on with the open run, trying again what failed
-    Resume { id: Option<String> },
-    /// Undo the open run
-    Rollback { id: Option<String> },
-    /// Commit what the open run has done so far
-    Keep { id: Option<String> },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum KeyCommand {
-    /// Print a new key, for UNDERPIN_KEY
-    Generate,
-    /// Print the public half of the key in use, for UNDERPIN_PUBLIC_KEY
-    Public,
 }
 
 #[derive(Debug, Subcommand)]
@@ -212,6 +191,9 @@ pub(crate) struct Applying {
     /// What to do when a step fails
     #[arg(long, value_name = "WHAT", default_value = "rollback")]
     pub(crate) on_failure: OnFailure,
+    /// Wait this long, such as 5m, for a stack that someone else holds
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration)]
+    pub(crate) lock_timeout: Duration,
     #[arg(hide = true)]
     pub(crate) saved_plan: Option<OsString>,
 }
@@ -274,7 +256,31 @@ impl FromArgMatches for Variables {
     }
 }
 
+fn stack_name(text: &str) -> Result<String, pb::BadStackName> {
+    pb::check_stack_name(text).map(|()| text.to_owned())
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let signed = text.parse::<jiff::SignedDuration>().ok();
+    let duration = signed.and_then(|signed| signed.try_into().ok());
+    duration.ok_or("write it as 30s, 5m or 1h30m")
+}
+
 impl Arguments {
+    /// That of the process, with the stack that the command line names.
+    pub(crate) fn workspace(&self) -> Result<Workspace> {
+        let named = match &self.command {
+            Command::Stack(StackCommand::Show { name }) => name.as_ref(),
+            Command::Stack(StackCommand::Rm { name }) => Some(name),
+            _ => None,
+        };
+        let mut workspace = Workspace::of_process()?;
+        if let Some(name) = named.or(self.stack.as_ref()) {
+            workspace.environment.insert(STACK.to_owned(), name.into());
+        }
+        Ok(workspace)
+    }
+
     /// `None` if help or the version was asked for, and has been printed.
     pub(crate) fn read(words: Vec<OsString>) -> Result<Option<Self>> {
         match Self::try_parse_from(words) {

@@ -6,17 +6,20 @@ pub(crate) mod doctor;
 mod follow;
 pub(crate) mod health;
 mod lab;
+mod moves;
 mod plan;
 mod runs;
 mod serve;
 pub(crate) mod setup;
+mod stacks;
 mod state;
+mod store;
 
 use underpin_proto::steer_request::Order;
 use underpin_seal::Key;
 
 use crate::arguments::{
-    Command, KeyCommand, LabCommand, RunCommand, StateCommand, refuse_terraform_environment,
+    Command, KeyCommand, LabCommand, RunCommand, StackCommand, StateCommand, StoreCommand, refuse_terraform_environment,
 };
 use crate::exit::{Exit, Result};
 use crate::signals::Signals;
@@ -63,7 +66,10 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         Command::State(StateCommand::Show { address }) => state::show(workspace, &address).await,
         Command::State(StateCommand::Rm { addresses }) => state::forget(workspace, addresses).await,
         Command::Run(RunCommand::List) => runs::list(workspace).await,
-        Command::Run(RunCommand::Show { id }) => runs::show(workspace, id).await,
+        Command::Run(RunCommand::Show { id, follow: false }) => runs::show(workspace, id).await,
+        Command::Run(RunCommand::Show { id, follow: true }) => {
+            return runs::follow(workspace, id).await;
+        }
         Command::Run(RunCommand::Resume { id }) => {
             return runs::steer(workspace, id, Order::Resume).await;
         }
@@ -73,6 +79,14 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         Command::Run(RunCommand::Keep { id }) => {
             return runs::steer(workspace, id, Order::Keep).await;
         }
+        Command::Stack(StackCommand::List) => stacks::list(workspace).await,
+        Command::Stack(StackCommand::Show { .. }) => stacks::show(workspace).await,
+        Command::Stack(StackCommand::Rm { .. }) => stacks::remove(workspace).await,
+        Command::Stack(StackCommand::Move { to }) => moves::move_stack(workspace, to).await,
+        Command::Stack(StackCommand::Reclaim { force }) => moves::reclaim(workspace, force).await,
+        Command::Store(StoreCommand::Backup { file }) => store::back_up(workspace, &file).await,
+        Command::Store(StoreCommand::Restore { file }) => store::restore(workspace, &file).await,
+        Command::Key(KeyCommand::Rotate) => store::rotate_key(workspace).await,
         Command::Serve { service } => serve::serve(workspace, service).await,
         Command::Key(KeyCommand::Generate) => {
             terminal::print(&format!("{}\n", Key::generate().expose()))

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use underpin_bus::Bus;
+use underpin_bus::{Bus, Peer};
+use underpin_proto as pb;
 use underpin_seal::Key;
 use underpin_state_store::{self as store, Access, Backend, OpenError};
 
 use crate::exit::{Failure, Result};
-use crate::keys;
 use crate::services::{embedded_executor, executor_names, executors};
-use crate::session::Purpose;
+use crate::session::{Patience, Purpose};
+use crate::{keys, render};
 use crate::workspace::{KEY, NATS_URL, STATE_DIR, Workspace};
 
 pub(crate) struct Embedded {
@@ -22,7 +23,7 @@ pub(crate) struct Embedded {
 }
 
 impl Embedded {
-    pub(crate) async fn start(bus: &Bus, workspace: &Workspace, purpose: Purpose) -> Result<Self> {
+    pub(crate) async fn start(bus: &Bus, workspace: &Workspace, purpose: Purpose, patience: &mut Patience) -> Result<Self> {
         if purpose == Purpose::Apply {
             refuse_throwaway_state(workspace)?;
         }
@@ -39,7 +40,7 @@ impl Embedded {
         match purpose {
             Purpose::Validate => {}
             Purpose::Amend | Purpose::Apply if embedded.folder.exists() => {
-                embedded.open_store(Access::Write).await?;
+                embedded.take_store(patience).await?;
             }
             // The folder is made only once a plan has been approved.
             _ => embedded.open_store(Access::Read).await?,
@@ -52,7 +53,42 @@ impl Embedded {
         Ok(embedded)
     }
 
-    pub(crate) async fn open_store(&mut self, access: Access) -> Result<()> {
+    /// Opens the state for writing, which one process at a time can.
+    pub(crate) async fn take_store(&mut self, patience: &mut Patience) -> Result<()> {
+        loop {
+            let (path, holder) = match self.open_store(Access::Write).await {
+                Err(OpenError::Locked { path, holder }) => (path, holder),
+                opened => return Ok(opened?),
+            };
+            let busy = Failure::new(format!("the state in {} is in use by {holder}", path.display()))
+                .detail(self.describe_open_run().await?)
+                .hint("try again once it has ended; an apply can wait for that with `-lock-timeout=5m`");
+            patience.wait(busy).await?;
+        }
+    }
+
+    async fn describe_open_run(&mut self) -> Result<String> {
+        self.open_store(Access::Read).await?;
+        let open = pb::RunsRequest {
+            open_only: true,
+            ..Default::default()
+        };
+        let open = self.bus.call(&Peer::StateStore, &open).await?;
+        Ok(match open.runs.first() {
+            Some(run) => format!("Run {}, {}, holds the stack.", run.id, render::origin(run)),
+            None => "No run is open, so it may be planning or waiting for approval.".to_owned(),
+        })
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self.store, Some((_, Access::Read)))
+    }
+
+    pub(crate) fn is_written_by_another(&self) -> bool {
+        self.is_read_only() && store::is_being_written(&self.folder)
+    }
+
+    async fn open_store(&mut self, access: Access) -> Result<(), OpenError> {
         if let Some((store, _)) = self.store.take_if(|(_, current)| *current != access) {
             store.stop().await;
         }

@@ -7,6 +7,7 @@ mod diagnostic;
 mod plan;
 mod progress;
 mod run;
+mod stack;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub(crate) use diagnostic::diagnostics;
 pub(crate) use plan::plan;
 pub(crate) use progress::Progress;
 pub(crate) use run::{causes, next_move, outcome, run, runs};
+pub(crate) use stack::{origin, stack, stacks};
 pub(crate) use state::{outputs, outputs_as_json, resource};
 
 /// Text that stays on one line, and can neither command a terminal nor reorder what it shows.
@@ -65,8 +67,23 @@ fn duration(millis: i64) -> String {
     }
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 /// Indents every line but the first.

@@ -1,22 +1,24 @@
 //! A connection to a planner, wherever it runs.
 
+mod patience;
+
 use std::time::Duration;
 
 use underpin_bus::{Bus, CallError, Identity, Peer, Server};
 use underpin_proto as pb;
 use underpin_seal::PublicKey;
-use underpin_state_store::Access;
 
 use crate::embedded::Embedded;
 use crate::exit::{Context, Failure, Result};
 use crate::workspace::{NATS_URL, Workspace};
 use crate::{nats, submitter, terminal};
+pub(crate) use patience::Patience;
 
-const STACK: &str = "UNDERPIN_STACK";
+pub(crate) const STACK: &str = "UNDERPIN_STACK";
 const PUBLIC_KEY: &str = "UNDERPIN_PUBLIC_KEY";
-const EMBEDDED_STACK: &str = "default";
-const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_IN_A_RUN: Duration = Duration::from_secs(300);
+pub(crate) const EMBEDDED_STACK: &str = "default";
+const PLANNER_WAIT: Duration = Duration::from_secs(30);
+const PLANNER_WAIT_IN_A_RUN: Duration = Duration::from_secs(300);
 
 /// What a command needs of the state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,7 @@ pub(crate) enum Purpose {
 
 pub(crate) struct Session {
     pub(crate) stack: String,
+    pub(crate) patience: Patience,
     bus: Bus,
     callback: pb::Callback,
     _submitter: Server,
@@ -37,8 +40,22 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    async fn open(workspace: &Workspace, purpose: Purpose) -> Result<Self> {
-        let stack = stack_name(workspace, purpose)?.to_owned();
+    /// For work on the stack that the workspace names.
+    pub(crate) async fn open(workspace: &Workspace, purpose: Purpose, patience: Patience) -> Result<Self> {
+        if purpose == Purpose::Validate {
+            return Self::connect(workspace, purpose, patience).await;
+        }
+        let name = stack_name(workspace)?;
+        let mut session = Self::connect(workspace, purpose, patience).await?;
+        name.unwrap_or(EMBEDDED_STACK).clone_into(&mut session.stack);
+        if session.embedded.is_some() {
+            check_local_name(name, &session.stacks().await?)?;
+        }
+        Ok(session)
+    }
+
+    /// For work on no stack in particular.
+    pub(crate) async fn connect(workspace: &Workspace, purpose: Purpose, mut patience: Patience) -> Result<Self> {
         let (bus, embedded) = match workspace.text(NATS_URL)? {
             Some(_) => {
                 let hint = "`underpin key public` prints it, given the deployment's key";
@@ -51,7 +68,7 @@ impl Session {
             }
             None => {
                 let bus = configure(Bus::in_process(), workspace);
-                let embedded = Embedded::start(&bus, workspace, purpose).await?;
+                let embedded = Embedded::start(&bus, workspace, purpose, &mut patience).await?;
                 (bus, Some(embedded))
             }
         };
@@ -63,7 +80,8 @@ impl Session {
             )
             .await?;
         Ok(Self {
-            stack,
+            stack: String::new(),
+            patience,
             bus,
             callback,
             _submitter: submitter,
@@ -78,29 +96,57 @@ impl Session {
         purpose: Purpose,
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut session = Self::open(workspace, purpose).await?;
+        let mut session = Self::open(workspace, purpose, Patience::default()).await?;
         let done = work(&mut session).await?;
-        if let Some(embedded) = session.embedded {
+        session.close().await;
+        Ok(done)
+    }
+
+    pub(crate) async fn close(self) {
+        if let Some(embedded) = self.embedded {
             embedded.stop().await;
         }
-        Ok(done)
+    }
+
+    pub(crate) async fn stacks(&self) -> Result<Vec<pb::StackSummary>> {
+        Ok(self.call(&pb::StacksRequest::default()).await?.stacks)
+    }
+
+    /// `None` if this stack has never been written.
+    pub(crate) async fn summary(&self) -> Result<Option<pb::StackSummary>> {
+        let stack = self.stack.clone();
+        Ok(self.call(&pb::StacksRequest { stack }).await?.stacks.pop())
+    }
+
+    /// Whether another process is changing the local state that this one reads.
+    pub(crate) fn is_driven_elsewhere(&self) -> bool {
+        self.embedded.as_ref().is_some_and(Embedded::is_written_by_another)
+    }
+
+    /// For a call that must not wait for an absent planner.
+    pub(crate) fn bus(&self) -> &Bus {
+        &self.bus
     }
 
     pub(crate) fn submitter(&self) -> Option<pb::Callback> {
         Some(self.callback.clone())
     }
 
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.embedded.as_ref().is_some_and(Embedded::is_read_only)
+    }
+
     /// Takes the local state for writing, and makes its folder if this is the first run.
     pub(crate) async fn prepare_to_write(&mut self) -> Result<()> {
         match &mut self.embedded {
-            Some(embedded) => embedded.open_store(Access::Write).await,
+            Some(embedded) => embedded.take_store(&mut self.patience).await,
             None => Ok(()),
         }
     }
 
     /// Every call to the planner is safe to repeat, and is repeated if the planner is lost.
     pub(crate) async fn call<C: pb::Call>(&self, request: &C) -> Result<C::Reply> {
-        self.call_within(request, PATIENCE).await
+        self.call_within(request, PLANNER_WAIT).await
     }
 
     /// For a call whose failure may leave a run open.
@@ -109,7 +155,7 @@ impl Session {
         run: &str,
         request: &C,
     ) -> Result<C::Reply> {
-        self.call_within(request, PATIENCE_IN_A_RUN).await.map_err(|failure| {
+        self.call_within(request, PLANNER_WAIT_IN_A_RUN).await.map_err(|failure| {
             let hint = format!("run {run} may still be open: see `underpin run show`, or apply again to pick it up");
             failure.hint(hint).needing_attention()
         })
@@ -138,23 +184,36 @@ pub(crate) fn configure(bus: Bus, workspace: &Workspace) -> Bus {
     }
 }
 
-fn stack_name(workspace: &Workspace, purpose: Purpose) -> Result<&str> {
-    if purpose == Purpose::Validate {
-        Ok("")
-    } else if workspace.setting(NATS_URL).is_some() {
-        workspace.required(
-            STACK,
-            "name this folder's stack; a deployment keeps one state for each name",
-        )
-    } else if workspace.setting(STACK).is_some() {
-        // Local state would be empty, and an apply would build the stack a second time.
-        Err(Failure::new(format!(
-            "{STACK} names a stack of a deployment, but {NATS_URL} is not set"
-        ))
-        .hint(format!(
-            "set {NATS_URL}, or unset {STACK} to use local state"
-        )))
-    } else {
-        Ok(EMBEDDED_STACK)
+fn stack_name(workspace: &Workspace) -> Result<Option<&str>> {
+    let Some(name) = workspace.text(STACK)? else {
+        return match workspace.setting(NATS_URL) {
+            Some(_) => Err(Failure::new(format!("{STACK} is not set"))
+                .hint("name this folder's stack there or with `-stack`; `underpin stack list` shows those in use")),
+            None => Ok(None),
+        };
+    };
+    pb::check_stack_name(name)?;
+    if workspace.setting(NATS_URL).is_none() && !workspace.state_folder().exists() {
+        return Err(not_local(name));
     }
+    Ok(Some(name))
+}
+
+/// Local state has names only if it was restored from a deployment. Under any other name it would
+/// be empty, and an apply would build the stack a second time.
+fn check_local_name(name: Option<&str>, stacks: &[pb::StackSummary]) -> Result<()> {
+    let has = |name| stacks.iter().any(|stack| stack.name == name);
+    match name {
+        Some(name) if !has(name) => Err(not_local(name)),
+        None if !stacks.is_empty() && !has(EMBEDDED_STACK) => {
+            Err(Failure::new("the local state holds the stacks of a deployment")
+                .hint("choose one with `-stack`; `underpin stack list` shows them"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn not_local(name: &str) -> Failure {
+    Failure::new(format!("the local state has no stack `{name}`, and {NATS_URL} is not set"))
+        .hint(format!("set {NATS_URL}, or give neither `-stack` nor {STACK} to use local state"))
 }

@@ -16,6 +16,21 @@ pub(crate) fn route(planner: &Arc<Planner>, router: underpin_bus::Router) -> und
         .on(crate::handler(planner, history))
         .on(crate::handler(planner, show))
         .on(crate::handler(planner, forget))
+        .on(crate::handler(planner, pass_on::<pb::StacksRequest>))
+        .on(crate::handler(planner, pass_on::<pb::RemoveStackRequest>))
+        .on(crate::handler(planner, move_stack))
+}
+
+async fn pass_on<C: pb::Call>(planner: Arc<Planner>, request: C) -> Result<C::Reply, Refusal> {
+    Ok(planner.store(&request).await?)
+}
+
+async fn move_stack(planner: Arc<Planner>, request: pb::MoveRequest) -> Result<pb::MoveReply, Refusal> {
+    let request = pb::MoveRequest {
+        with_credentials: false,
+        ..request
+    };
+    pass_on(planner, request).await
 }
 
 pub(crate) async fn history(

@@ -14,7 +14,7 @@ pub enum OpenError {
     Locked { path: PathBuf, holder: String },
     #[error(
         "{place} is sealed with the key {needed}, but the key in use is {given}; \
-         set UNDERPIN_KEY to the key that it was made with"
+         set UNDERPIN_KEY to the key that it was made with, or was last changed to"
     )]
     WrongKey {
         place: String,
@@ -38,6 +38,14 @@ pub enum OpenError {
     /// It may work later.
     #[error("the journal cannot be reached: {0}")]
     Unavailable(String),
+    #[error("the stack `{stack}` cannot be used here: {why}")]
+    Elsewhere { stack: String, why: String },
+    #[error("{place} is damaged: {problem}; nothing was restored, so use another copy")]
+    BadBackup { place: String, problem: String },
+    #[error("{0} holds no state; check that this is the right folder or deployment")]
+    Empty(String),
+    #[error("{0} is not empty, so nothing was restored; restore into a new folder or deployment")]
+    NotEmpty(String),
     #[error("this state was opened for reading only")]
     ReadOnly,
     #[error(transparent)]

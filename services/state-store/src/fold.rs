@@ -1,6 +1,10 @@
-//! What appends and swaps do to the rows. The same code decides a request and replays it.
+//! What requests do to the rows. The same code decides a request and replays it.
+
+mod cells;
+mod moves;
 
 use crate::error::OpenError;
+use crate::head::Head;
 use crate::keys::{RowKey, Table};
 use crate::view::{Changes, Draft, Rows};
 use underpin_proto::frame::entry::Kind as Request;
@@ -16,7 +20,7 @@ const SHARED: &str = "";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Verdict {
     pub(crate) accepted: bool,
-    /// The stack's revision. Zero for a swap.
+    /// The stack's revision. Zero but for an append.
     pub(crate) revision: u64,
 }
 
@@ -38,12 +42,15 @@ fn invalid<T>(why: impl Into<String>) -> Result<T> {
 /// Decides a request. It belongs in the journal if, and only if, there are changes.
 pub(crate) fn decide(rows: &dyn Rows, request: &Request) -> Result<(Verdict, Changes)> {
     let mut fold = Fold(Draft::over(rows));
+    let bare = |accepted| Verdict {
+        accepted,
+        revision: 0,
+    };
     let verdict = match request {
         Request::Append(append) => fold.append(append)?,
-        Request::Swap(swap) => Verdict {
-            accepted: fold.swap(swap)?,
-            revision: 0,
-        },
+        Request::Swap(swap) => bare(fold.swap(swap)?),
+        Request::MoveStack(request) => fold.move_stack(request).map(|()| bare(true))?,
+        Request::RemoveStack(request) => fold.remove_stack(&request.stack).map(|()| bare(true))?,
     };
     Ok((verdict, fold.0.changes))
 }
@@ -74,6 +81,10 @@ impl Fold<'_> {
                 accepted: receipt.is_some(),
                 revision,
             });
+        }
+        head.check_present()?;
+        if std::mem::take(&mut head.removed) {
+            head.latest_move = None;
         }
         for record in &append.records {
             head.revision += 1;
@@ -129,7 +140,11 @@ impl Fold<'_> {
             (_, Some(run)) if head.open_run == record.run => run,
             _ => return invalid(format!("run {} does not hold the stack", record.run)),
         };
-        summarise(run.summary.get_or_insert_default(), record);
+        let summary = run.summary.get_or_insert_default();
+        if let Some(status) = run.status_in_backup.take() {
+            (summary.status, summary.report) = (status, None);
+        }
+        summarise(summary, record);
         if let Some(Event::Ended(_)) = record.event {
             head.open_run.clear();
         }
@@ -148,19 +163,10 @@ impl Fold<'_> {
         record: &pb::Record,
         started: &pb::record::Started,
     ) -> Result<pb::row::Run> {
-        head.runs += 1;
         head.open_run.clone_from(&record.run);
-        let order = pb::row::RunOrder {
-            number: head.runs,
-            run: record.run.clone(),
-        };
-        self.put(&head.name, Kind::RunOrder(order))?;
-        self.trim_history(head)?;
-
         let plan = started.plan.as_ref();
         let summary = pb::RunSummary {
             id: record.run.clone(),
-            stack: head.name.clone(),
             started_unix_millis: record.unix_millis,
             started_by: started.started_by.clone(),
             destroy: plan
@@ -169,10 +175,23 @@ impl Fold<'_> {
             changes: plan.map_or(0, |plan| plan.changes.len() as u32),
             ..Default::default()
         };
+        self.number_run(head, summary)
+    }
+
+    /// Makes this the stack's latest run.
+    fn number_run(&mut self, head: &mut pb::row::Stack, summary: pb::RunSummary) -> Result<pb::row::Run> {
+        head.runs += 1;
+        let order = pb::row::RunOrder {
+            number: head.runs,
+            run: summary.id.clone(),
+        };
+        self.put(&head.name, Kind::RunOrder(order))?;
+        self.trim_history(head)?;
+        let stack = head.name.clone();
         Ok(pb::row::Run {
             number: head.runs,
-            summary: Some(summary),
-            records: 0,
+            summary: Some(pb::RunSummary { stack, ..summary }),
+            ..Default::default()
         })
     }
 

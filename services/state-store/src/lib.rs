@@ -6,6 +6,9 @@
 
 mod error;
 mod fold;
+mod head;
+#[doc(hidden)]
+pub mod in_memory;
 mod journal;
 mod keys;
 mod lock;
@@ -14,17 +17,18 @@ mod service;
 mod store;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod view;
 
 pub use error::OpenError;
+pub use journal::is_being_written;
 pub use service::Running;
+pub use upkeep::{Contents, back_up, restore, rotate_key};
 
-use journal::{FolderJournal, StreamJournal};
-use lock::Lock;
 use std::path::PathBuf;
-use store::Store;
 use underpin_bus::Bus;
 use underpin_seal::Key;
+use view::Home;
 
 pub struct Options {
     pub key: Key,
@@ -39,9 +43,7 @@ pub enum Backend {
         access: Access,
     },
     JetStream {
-        url: String,
-        /// How many servers hold a copy of the stream, if it has to be created.
-        replicas: usize,
+        nats: underpin_bus::Settings,
         /// Scratch space for the view. Replicas of the store may share it.
         view_folder: PathBuf,
     },
@@ -57,31 +59,10 @@ pub enum Access {
 
 /// Replays the journal, then answers the state store's calls.
 pub async fn serve(bus: &Bus, options: Options) -> Result<Running, OpenError> {
-    let Options { key, backend } = options;
-    let store = match backend {
-        Backend::Folder {
-            path,
-            access: Access::Read,
-        } => Store::replay(FolderJournal::reader(path, key)).await?,
-        Backend::Folder {
-            path,
-            access: Access::Write,
-        } => {
-            let view = path.join(journal::VIEW_FOLDER);
-            let store = Store::replay(FolderJournal::writer(path, key.clone())?).await?;
-            store.with_view_in(&view, None, key)?
-        }
-        Backend::JetStream {
-            url,
-            replicas,
-            view_folder,
-        } => {
-            let mut store =
-                Store::replay(StreamJournal::open(&url, replicas, key.clone()).await?).await?;
-            store.begin().await?;
-            let (lock, view) = Lock::take_slot(&view_folder)?;
-            store.with_view_in(&view, Some(lock), key)?
-        }
-    };
+    let mut store = upkeep::replay(&options).await?;
+    if !matches!(options.backend, Backend::Folder { access: Access::Read, .. }) {
+        store.begin().await?;
+        store = store.with_view_in(Home::of(&options.backend, options.key))?;
+    }
     service::start(bus, store).await
 }

@@ -25,16 +25,34 @@ impl Lock {
         }
     }
 
+    pub(crate) fn is_held(path: &Path) -> bool {
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
+        let probe = Self(file);
+        matches!(probe.0.try_lock_shared(), Err(TryLockError::WouldBlock))
+    }
+
     /// A path in a shared folder that no living process uses. That of a dead one is used again.
     pub(crate) fn take_slot(folder: &Path) -> Result<(Self, PathBuf)> {
         fs::create_dir_all(folder).map_err(failed_to("create", folder))?;
         let mut slot = 0;
         loop {
-            if let Some(lock) = Self::take(&folder.join(format!("view-{slot}.lock")))? {
-                return Ok((lock, folder.join(format!("view-{slot}"))));
+            if let Some(lock) = Self::take(&slot_path(folder, slot).with_extension("lock"))? {
+                return Ok((lock, slot_path(folder, slot)));
             }
             slot += 1;
         }
+    }
+
+    /// The paths that dead processes have left in a shared folder.
+    pub(crate) fn take_abandoned_slots(folder: &Path) -> Result<Vec<(Self, PathBuf)>> {
+        let slots = (0..).map(|slot| slot_path(folder, slot));
+        let mut abandoned = Vec::new();
+        for path in slots.take_while(|path| path.with_extension("lock").exists()) {
+            abandoned.extend(Self::take(&path.with_extension("lock"))?.map(|lock| (lock, path)));
+        }
+        Ok(abandoned)
     }
 
     /// Leaves word of who holds it.
@@ -43,6 +61,10 @@ impl Lock {
         self.0.write_all_at(holder.as_bytes(), 0)?;
         self.0.set_len(holder.len() as u64)
     }
+}
+
+fn slot_path(folder: &Path, slot: u32) -> PathBuf {
+    folder.join(format!("view-{slot}"))
 }
 
 impl Drop for Lock {

@@ -1,26 +1,32 @@
 //! Questions that the view answers.
 
 use crate::error::Result;
+use crate::head::Head;
 use crate::keys::{RowKey, Table};
 use crate::view::{Rows, View};
 use std::cmp::Reverse;
-use underpin_proto::{self as pb, row::Kind};
+use underpin_proto::{self as pb, r#move::Phase, row::Kind};
 
 pub(crate) fn load(view: &View, request: &pb::LoadRequest) -> Result<pb::State> {
     let head = view.head(&request.stack)?;
+    head.check_present()?;
+    contents(view, head, request.brief)
+}
+
+fn contents(view: &View, head: pb::row::Stack, brief: bool) -> Result<pb::State> {
     let mut state = pb::State {
         revision: head.revision,
         state_revision: head.state_revision,
         open_run: head.open_run,
         ..Default::default()
     };
-    let tables: &[Table] = if request.brief {
+    let tables: &[Table] = if brief {
         &[Table::Tombstone]
     } else {
         &[Table::Tombstone, Table::Resource, Table::Outputs]
     };
     for table in tables {
-        for row in view.scan(&table.of(&request.stack)) {
+        for row in view.scan(&table.of(&head.name)) {
             match row?.kind {
                 Some(Kind::Tombstone(tombstone)) => state.tombstones.push(tombstone),
                 Some(Kind::Resource(resource)) => state.resources.push(resource),
@@ -59,6 +65,7 @@ pub(crate) fn runs(view: &View, request: &pb::RunsRequest) -> Result<pb::RunsRep
     let prefix = if every_stack {
         table.all()
     } else {
+        view.head(&request.stack)?.check_present()?;
         table.of(&request.stack)
     };
     let mut runs = Vec::new();
@@ -76,6 +83,69 @@ pub(crate) fn runs(view: &View, request: &pb::RunsRequest) -> Result<pb::RunsRep
         runs.sort_by_key(|run| Reverse(run.started_unix_millis));
     }
     Ok(pb::RunsReply { runs })
+}
+
+pub(crate) fn stacks(view: &View, request: &pb::StacksRequest) -> Result<pb::StacksReply> {
+    let prefix = match request.stack.as_str() {
+        "" => Table::Head.all(),
+        stack => Table::Head.of(stack),
+    };
+    let mut stacks = Vec::new();
+    for row in view.scan(&prefix) {
+        match row?.kind {
+            Some(Kind::Head(head)) if head.exists() => stacks.push(summary(view, head)?),
+            _ => {}
+        }
+    }
+    Ok(pb::StacksReply { stacks })
+}
+
+fn summary(view: &View, head: pb::row::Stack) -> Result<pb::StackSummary> {
+    let name = head.name;
+    let count = |table: Table| view.count(&table.of(&name));
+    let outputs = match view.get(&Table::Outputs.of(&name))? {
+        Some(Kind::Outputs(outputs)) => outputs.values.len(),
+        _ => 0,
+    };
+    let latest_run = match view.get(&Table::RunOrder.of(&name).number(head.runs))? {
+        Some(Kind::RunOrder(order)) => view.run(&name, &order.run)?,
+        _ => None,
+    };
+    Ok(pb::StackSummary {
+        resources: count(Table::Resource) as u32,
+        outputs: outputs as u32,
+        tombstones: count(Table::Tombstone) as u32,
+        latest_run: latest_run.and_then(|run| run.summary),
+        latest_move: head.latest_move,
+        name,
+    })
+}
+
+/// What goes with the stack, if this is the move that has frozen it.
+pub(crate) fn luggage(view: &View, request: &pb::MoveRequest) -> Result<pb::MoveReply> {
+    let mut head = view.head(&request.stack)?;
+    let id = |step: &Option<pb::Move>| step.as_ref().map(|step| step.id.clone());
+    if head.phase() != Some(Phase::Leaving) || id(&head.latest_move) != id(&request.step) {
+        return Ok(pb::MoveReply::default());
+    }
+    let cells = std::mem::take(&mut head.packed);
+    let mut runs = Vec::new();
+    for row in view.scan(&Table::RunOrder.of(&head.name)) {
+        if let Some(Kind::RunOrder(order)) = row?.kind {
+            runs.extend(view.run(&head.name, &order.run)?.and_then(|run| run.summary));
+        }
+    }
+    let state = contents(view, head, false)?;
+    let luggage = pb::Luggage {
+        resources: state.resources,
+        outputs: state.outputs,
+        tombstones: state.tombstones,
+        runs,
+        cells,
+    };
+    Ok(pb::MoveReply {
+        luggage: Some(luggage),
+    })
 }
 
 pub(crate) fn cells(view: &View, request: &pb::GetCellsRequest) -> Result<pb::GetCellsReply> {

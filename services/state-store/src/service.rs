@@ -6,17 +6,20 @@ use crate::queries;
 use crate::store::{Decision, Store};
 use crate::view::View;
 use std::{sync::Arc, time::Duration};
-use tokio::sync::{Mutex, Notify, mpsc, oneshot};
+use tokio::sync::{Mutex, Notify, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use underpin_bus::{Bus, Peer, Refusal, Router, Server};
 use underpin_proto::{self as pb, frame::entry::Kind as Request};
+use underpin_telemetry::metrics::Histogram;
 
 const REQUESTS_PER_FRAME: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How often a waiting reader looks for what other processes have written.
 const POLL: Duration = Duration::from_millis(200);
 const STOPPED: &str = "the state store has stopped";
+
+static COMMITS: Histogram<1> = Histogram::new("journal_commit_seconds", "How long group commits took.", ["outcome"]);
 
 type Pending = (Request, oneshot::Sender<Decision>);
 
@@ -29,6 +32,15 @@ pub struct Running {
 }
 
 impl Running {
+    /// Catches up with the journal, or says why the store cannot serve. Cancel-safe, and slow
+    /// while the journal cannot be reached or a write is stuck.
+    pub async fn check(&self) -> Result<(), String> {
+        let mut store = self.service.store.lock().await;
+        store.as_mut().ok_or(STOPPED)?.current().await?;
+        let failure = self.service.failed_write.borrow().clone();
+        failure.map_or(Ok(()), |why| Err(format!("its last write failed: {why}")))
+    }
+
     /// Answers the calls under way, then lets go of the journal and its lock.
     pub async fn stop(self) {
         self.service.stopping.cancel();
@@ -42,6 +54,7 @@ struct Service {
     store: Mutex<Option<Store>>,
     pending: mpsc::UnboundedSender<Pending>,
     committed: Notify,
+    failed_write: watch::Sender<Option<String>>,
     stopping: CancellationToken,
 }
 
@@ -51,6 +64,7 @@ pub(crate) async fn start(bus: &Bus, store: Store) -> Result<Running> {
         store: Mutex::new(Some(store)),
         pending,
         committed: Notify::new(),
+        failed_write: watch::Sender::new(None),
         stopping: CancellationToken::new(),
     });
     let committer = AbortOnDropHandle::new(tokio::spawn(service.clone().commit_groups(queue)));
@@ -71,7 +85,8 @@ fn router(service: &Arc<Service>) -> Router {
         move |request| handler(service.clone(), request)
     }
     Router::new()
-        .on(with(service, |service, request| async move {
+        .on(with(service, |service, request: pb::AppendRequest| async move {
+            pb::check_stack_name(&request.stack)?;
             let Verdict { accepted, revision } = service.submit(Request::Append(request)).await?;
             Ok(pb::AppendReply { accepted, revision })
         }))
@@ -88,6 +103,14 @@ fn router(service: &Arc<Service>) -> Router {
         .on(with(service, |service, request| async move {
             service.ask(queries::cells, &request).await
         }))
+        .on(with(service, |service, request| async move {
+            service.ask(queries::stacks, &request).await
+        }))
+        .on(with(service, |service, request| async move {
+            service.submit(Request::RemoveStack(request)).await?;
+            Ok(pb::RemoveStackReply {})
+        }))
+        .on(with(service, Service::move_stack))
         .on(with(service, Service::await_records))
 }
 
@@ -103,15 +126,25 @@ impl Service {
             .map_err(Refusal::new)
     }
 
+    async fn move_stack(self: Arc<Self>, request: pb::MoveRequest) -> Result<pb::MoveReply, Refusal> {
+        pb::check_stack_name(&request.stack)?;
+        self.submit(Request::MoveStack(request.clone())).await?;
+        self.ask(queries::luggage, &request).await
+    }
+
     /// Whatever arrives while one frame is being written shares the next.
     async fn commit_groups(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<Pending>) {
         let mut group = Vec::new();
         while queue.recv_many(&mut group, REQUESTS_PER_FRAME).await > 0 {
             let (requests, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
+            let started = Instant::now();
             let decisions = match self.store.lock().await.as_mut() {
                 Some(store) => store.commit(&requests).await,
                 None => return,
             };
+            let outcome = if decisions.is_ok() { "written" } else { "failed" };
+            COMMITS.observe([outcome], started.elapsed());
+            self.failed_write.send_replace(decisions.as_ref().err().cloned());
             let decisions = decisions.unwrap_or_else(|error| vec![Err(error); replies.len()]);
             for (reply, decision) in replies.into_iter().zip(decisions) {
                 let _caller_left = reply.send(decision);

@@ -4,14 +4,13 @@ use crate::error::{OpenError, Result};
 use crate::fold::{self, FoldError, Verdict};
 use crate::journal::{Journal, Written};
 use crate::keys::RowKey;
-use crate::lock::Lock;
-use crate::view::{Changes, Draft, Rows, View};
+use crate::view::{Changes, Draft, Home, Rows, View};
 use prost::Message;
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 use tokio::time::{Instant, sleep};
 use underpin_proto::frame::{Entry, entry::Kind as Request};
 use underpin_proto::{self as pb, row::Kind};
-use underpin_seal::Key;
+use underpin_telemetry::metrics::{Counter, Gauge};
 
 /// A snapshot is due once the frames after the last one outweigh both it and this.
 pub(crate) const SNAPSHOT_FLOOR_BYTES: usize = 2 << 20;
@@ -24,16 +23,22 @@ pub(crate) const RECEIPTS_KEPT: u64 = 4096;
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
+static SNAPSHOT_BYTES: Gauge<0> = Gauge::new("snapshot_bytes", "The size of the store's latest snapshot.", []);
+static VIEW_REBUILDS: Counter<0> = Counter::new("view_rebuilds", "Views that were lost while the store ran.", []);
+
 /// A request's verdict, or why it makes no sense.
 pub(crate) type Decision = Result<Verdict, String>;
 
 pub(crate) struct Store {
-    // Before the locks, so that it is closed first.
+    // Before the journal and its lock, so that it is closed first.
     view: View,
-    _view_lock: Option<Lock>,
+    /// Unset if the view stays in memory.
+    home: Option<Home>,
     journal: Box<dyn Journal>,
     /// That of the last frame in the view.
     sequence: u64,
+    /// That of the last frame in a view that was lost. The next one must get as far.
+    lost_at: u64,
     snapshot_bytes: usize,
     replay_bytes: usize,
     /// Set once the view may differ from the journal. Nothing is answered after that.
@@ -45,8 +50,9 @@ impl Store {
         let mut store = Self {
             journal: Box::new(journal),
             view: View::Memory(BTreeMap::new()),
-            _view_lock: None,
+            home: None,
             sequence: 0,
+            lost_at: 0,
             snapshot_bytes: 0,
             replay_bytes: 0,
             failure: None,
@@ -63,15 +69,52 @@ impl Store {
         Ok(())
     }
 
-    /// Moves the view out of memory. The lock guards the folder, unless the journal's own does.
-    pub(crate) fn with_view_in(self, folder: &Path, lock: Option<Lock>, key: Key) -> Result<Self> {
-        let mut view = View::create(folder, key)?;
-        view.replace(self.view.scan(&RowKey::EVERYTHING).collect::<Result<_>>()?)?;
-        Ok(Self {
-            view,
-            _view_lock: lock,
-            ..self
-        })
+    pub(crate) fn has_begun(&self) -> bool {
+        self.sequence > 0
+    }
+
+    pub(crate) fn place(&self) -> String {
+        self.journal.place()
+    }
+
+    pub(crate) fn with_view_in(mut self, home: Home) -> Result<Self> {
+        VIEW_REBUILDS.add([], 0);
+        self.home = Some(home);
+        self.house_view()?;
+        Ok(self)
+    }
+
+    /// Moves the view out of memory, if it has a home.
+    fn house_view(&mut self) -> Result<()> {
+        if let (View::Memory(_), Some(home)) = (&self.view, &self.home) {
+            let mut view = home.empty_view()?;
+            view.replace(self.rows()?)?;
+            self.view = view;
+        }
+        Ok(())
+    }
+
+    /// The next `catch_up` builds it again from the journal.
+    fn drop_view(&mut self) {
+        tracing::warn!("the view is lost, and is built again from the journal");
+        VIEW_REBUILDS.add([], 1);
+        self.view = View::Memory(BTreeMap::new());
+        self.lost_at = self.lost_at.max(std::mem::take(&mut self.sequence));
+        self.journal.rewind();
+    }
+
+    pub(crate) fn rows(&self) -> Result<Vec<pb::Row>> {
+        self.view.under(&RowKey::EVERYTHING)
+    }
+
+    /// Makes these rows all that the journal holds.
+    pub(crate) async fn replace(mut self, rows: Vec<pb::Row>) -> Result<Written> {
+        let frame = pb::Frame {
+            sequence: self.sequence + 1,
+            snapshot: Some(pb::Snapshot { rows }),
+            ..Default::default()
+        };
+        self.journal.write(&frame).await
     }
 
     /// The view, with all that anyone has written so far. Cancel-safe.
@@ -105,6 +148,11 @@ impl Store {
         match error {
             OpenError::Unavailable(_) if outage.is_young() => {
                 sleep(OUTAGE_PAUSE).await;
+                return Ok(());
+            }
+            OpenError::View(_) if !outage.has_lost_view => {
+                outage.has_lost_view = true;
+                self.drop_view();
                 return Ok(());
             }
             OpenError::Unavailable(_) | OpenError::ReadOnly => {}
@@ -152,6 +200,7 @@ impl Store {
                     Ok(verdict)
                 }
                 Err(FoldError::Invalid(why)) => Err(why),
+                Err(FoldError::Store(away @ OpenError::Elsewhere { .. })) => Err(away.to_string()),
                 Err(FoldError::Store(error)) => return Err(error),
             });
         }
@@ -191,11 +240,17 @@ impl Store {
         Ok(written)
     }
 
-    async fn catch_up(&mut self) -> Result<()> {
+    pub(crate) async fn catch_up(&mut self) -> Result<()> {
+        if self.view.is_deleted() {
+            self.drop_view();
+        }
         while let Some(frame) = self.journal.next().await? {
             self.replay_frame(frame)?;
         }
-        Ok(())
+        if self.sequence < self.lost_at {
+            return Err(self.damaged(format!("it no longer reaches frame {}", self.lost_at)));
+        }
+        self.house_view()
     }
 
     fn replay_frame(&mut self, frame: pb::Frame) -> Result<()> {
@@ -233,6 +288,7 @@ impl Store {
         self.sequence = frame.sequence;
         if frame.snapshot.is_some() {
             (self.snapshot_bytes, self.replay_bytes) = (frame.encoded_len(), 0);
+            SNAPSHOT_BYTES.set([], self.snapshot_bytes);
         } else {
             self.replay_bytes += frame.encoded_len() + FRAME_COST_BYTES;
         }
@@ -249,6 +305,7 @@ impl Store {
 #[derive(Default)]
 struct Outage {
     since: Option<Instant>,
+    has_lost_view: bool,
 }
 
 impl Outage {

@@ -122,7 +122,7 @@ pub(crate) fn refuse_terraform_environment(workspace: &Workspace, command: &str)
     }
     match workspace.setting("TF_WORKSPACE") {
         Some(name) if name != "default" => Err(Failure::new("TF_WORKSPACE is not supported")
-            .hint("unset it; UNDERPIN_STATE_DIR keeps several states for the same files apart")),
+            .hint("unset it; UNDERPIN_STATE_DIR, or `-stack` in a deployment, keeps several states for the same files apart")),
         _ => Ok(()),
     }
 }

@@ -9,10 +9,12 @@ use super::plan;
 use crate::arguments::Applying;
 use crate::exit::{Exit, Failure, Result};
 use crate::render::{self, escape};
-use crate::session::{Purpose, Session};
+use crate::session::{Patience, Purpose, Session};
 use crate::signals::Signals;
 use crate::terminal;
 use crate::workspace::Workspace;
+
+const WAIT: &str = "apply again once it has ended, or wait for that with `-lock-timeout=5m`";
 
 pub(super) async fn apply(
     workspace: &Workspace,
@@ -24,43 +26,78 @@ pub(super) async fn apply(
         return Err(Failure::new("applying a saved plan is not supported")
             .hint("give only flags; `-chdir=DIR` chooses the folder"));
     }
-    Session::with(workspace, Purpose::Apply, async |session| {
-        let request = pb::PlanRequest {
-            for_apply: true,
-            ..plan::request(session, &applying.planning, destroy)
-        };
-        if let Some(exit) = settle_open_run(session, &request, signals).await? {
-            return Ok(exit);
+    let patience = Patience::of(applying.lock_timeout);
+    let mut session = signals.cancel(Session::open(workspace, Purpose::Apply, patience)).await?;
+    let request = pb::PlanRequest {
+        for_apply: true,
+        ..plan::request(&session, &applying.planning, destroy)
+    };
+    let exit = loop {
+        let user = workspace.user();
+        match attempt(&mut session, &request, applying, user, signals).await {
+            Ok(exit) => break exit,
+            Err(Setback::Busy(holder)) => signals.cancel(session.patience.wait(holder)).await?,
+            Err(Setback::Failed(failure)) => return Err(failure),
         }
-        let plan = signals
-            .cancel(approved_plan(session, &request, applying))
-            .await?;
-        let has_changes = plan::has_changes(&plan);
-        let mut exit = Exit::Success;
-        if !plan.ticket.is_empty() {
-            let run = start(session, plan, applying, workspace.user()).await?;
-            if has_changes {
-                terminal::tell(&format!("Run {run}\n"));
-            }
-            let (run, report) = Follower::new(session, &run).until_at_rest(signals).await?;
-            exit = Exit::after_apply(report.status());
-            if has_changes || exit != Exit::Success {
-                super::follow::conclude(&run, &report, exit);
-            }
+    };
+    session.close().await;
+    Ok(exit)
+}
+
+enum Setback {
+    /// Someone else has the stack, or has just had it. Another try may succeed.
+    Busy(Failure),
+    Failed(Failure),
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+async fn attempt(
+    session: &mut Session,
+    request: &pb::PlanRequest,
+    applying: &Applying,
+    user: String,
+    signals: &mut Signals,
+) -> Result<Exit, Setback> {
+    if let Some(exit) = settle_open_run(session, request, signals).await? {
+        return Ok(exit);
+    }
+    let latest = signals.cancel(latest_run(session)).await?;
+    let plan = signals.cancel(approved_plan(session, request, applying)).await?;
+    if !plan.open_run.is_empty() {
+        let taken = Failure::new(format!("run {} took the stack just now", plan.open_run));
+        return Err(Setback::Busy(taken.hint(WAIT)));
+    }
+    let has_changes = plan::has_changes(&plan);
+    let mut exit = Exit::Success;
+    if !plan.ticket.is_empty() {
+        signals.cancel(session.prepare_to_write()).await?;
+        let run = start(session, plan, applying, user, latest).await?;
+        if has_changes {
+            terminal::tell(&format!("Run {run}\n"));
         }
-        if exit == Exit::Success
-            && let Err(failure) = print_outputs(session).await
-        {
-            // The run has committed, and the exit code must say so.
-            terminal::diagnose(
-                &failure
-                    .hint("`underpin output` prints the outputs")
-                    .diagnostics,
-            );
+        let (run, report) = Follower::new(session, &run).until_at_rest(signals).await?;
+        exit = Exit::after_apply(report.status());
+        if has_changes || exit != Exit::Success {
+            super::follow::conclude(&run, &report, exit);
         }
-        Ok(exit)
-    })
-    .await
+    }
+    if exit == Exit::Success
+        && let Err(failure) = print_outputs(session).await
+    {
+        // The run has committed, and the exit code must say so.
+        terminal::diagnose(&failure.hint("`underpin output` prints the outputs").diagnostics);
+    }
+    Ok(exit)
+}
+
+async fn latest_run(session: &Session) -> Result<Option<String>> {
+    let stack = session.summary().await?;
+    Ok(stack.and_then(|stack| stack.latest_run).map(|run| run.id))
 }
 
 /// `None` once the stack is free for a new run.
@@ -68,19 +105,23 @@ async fn settle_open_run(
     session: &mut Session,
     request: &pb::PlanRequest,
     signals: &mut Signals,
-) -> Result<Option<Exit>> {
+) -> Result<Option<Exit>, Setback> {
     let examine = pb::ExamineRequest {
         stack: request.stack.clone(),
         submitter: session.submitter(),
         variables: request.variables.clone(),
         destroy: request.destroy,
     };
-    let found = signals.cancel(session.call(&examine)).await?;
+    let mut found = signals.cancel(session.call(&examine)).await?;
+    if found.run.is_some() && session.is_read_only() {
+        signals.cancel(session.prepare_to_write()).await?;
+        // Whoever held the local state until now may have ended the run.
+        found = signals.cancel(session.call(&examine)).await?;
+    }
     let Some(run) = &found.run else {
         return Ok(None);
     };
-    session.prepare_to_write().await?;
-    let (announcement, order) = decide(run, found.alive, found.same_inputs)?;
+    let (announcement, order) = decide(run, found.alive, found.same_inputs).map_err(Setback::Busy)?;
     terminal::tell(&format!("{}\n", escape(&announcement)));
     let mut follower = Follower::new(session, &run.id);
     follower.catch_up().await?;
@@ -106,11 +147,7 @@ async fn settle_open_run(
 /// What to say and do about the run that holds the stack.
 fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(String, Option<Order>)> {
     let id = &run.id;
-    let origin = format!(
-        "started by {} at {}",
-        run.started_by,
-        render::time(run.started_unix_millis)
-    );
+    let origin = render::origin(run);
     let (intent, order) = match run.status() {
         RunStatus::Paused => {
             return Err(Failure::new(format!("run {id} is paused, and holds the stack"))
@@ -128,7 +165,7 @@ fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(Strin
                 .detail(format!(
                     "It was {origin}, from other files or variables, and is still going."
                 ))
-                .hint("apply again once it has ended; `underpin run show` tells where it stands"));
+                .hint(format!("{WAIT}; `underpin run show -follow` watches it")));
         }
         RunStatus::NeedsAttention => ("Its rollback got stuck, and is tried again", Order::Resume),
         RunStatus::RollingBack => ("It was rolling back, and goes on with that", Order::Resume),
@@ -170,13 +207,7 @@ async fn approved_plan(
     terminal::check(swept.diagnostics)?;
 
     let plan = plan::show(session, request).await?;
-    if !plan.open_run.is_empty() {
-        return Err(
-            Failure::new(format!("run {} took the stack just now", plan.open_run))
-                .hint("apply again once it has ended"),
-        );
-    }
-    if plan::has_changes(&plan) {
+    if plan.open_run.is_empty() && plan::has_changes(&plan) {
         terminal::tell("\n");
         if !applying.auto_approve {
             ask_for_approval(applying, request.destroy).await?;
@@ -209,14 +240,14 @@ async fn ask_for_approval(applying: &Applying, destroy: bool) -> Result<()> {
     }
 }
 
-/// Returns the id of the new run.
+/// Returns the id of the new run. `latest` is the run before the plan.
 async fn start(
-    session: &mut Session,
+    session: &Session,
     plan: pb::Plan,
     applying: &Applying,
     user: String,
-) -> Result<String> {
-    session.prepare_to_write().await?;
+    latest: Option<String>,
+) -> Result<String, Setback> {
     let request = pb::ApplyRequest {
         ticket: plan.ticket,
         hash: plan.hash,
@@ -226,13 +257,12 @@ async fn start(
         parallelism: applying.parallelism.map_or(0, NonZeroU32::get),
         started_by: user,
     };
-    terminal::check(
-        session
-            .call_in_run(&request.run, &request)
-            .await?
-            .diagnostics,
-    )?;
-    Ok(request.run)
+    let verdict = session.call_in_run(&request.run, &request).await?;
+    match terminal::check(verdict.diagnostics) {
+        Ok(()) => Ok(request.run),
+        Err(refusal) if latest_run(session).await? != latest => Err(Setback::Busy(refusal)),
+        Err(refusal) => Err(Setback::Failed(refusal)),
+    }
 }
 
 async fn print_outputs(session: &Session) -> Result<()> {

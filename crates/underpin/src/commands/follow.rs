@@ -74,15 +74,31 @@ impl<'a> Follower<'a> {
                     continue;
                 }
             };
-            self.cursor = news.cursor;
-            self.show(&news, &bar);
-            let mut run = news
-                .run
-                .ok_or_else(|| Failure::new(format!("there is no run `{}`", self.run)))?;
-            if let Some(report) = run.report.take() {
-                return Ok((run, report));
+            if let Some(rest) = self.take_in(news, &bar)? {
+                return Ok(rest);
             }
         }
+    }
+
+    /// Only looks on: a signal ends this process, and leaves the run alone.
+    pub(super) async fn observe(mut self) -> Result<(pb::RunSummary, pb::RunReport)> {
+        let bar = live_bar()?;
+        loop {
+            let news = self.watch().await?;
+            if let Some(rest) = self.take_in(news, &bar)? {
+                return Ok(rest);
+            }
+        }
+    }
+
+    /// The run and its report, once it has ended or halted.
+    fn take_in(&mut self, news: pb::WatchReply, bar: &ProgressBar) -> Result<Option<(pb::RunSummary, pb::RunReport)>> {
+        self.cursor = news.cursor;
+        self.show(&news, bar);
+        let mut run = news
+            .run
+            .ok_or_else(|| Failure::new(format!("there is no run `{}`", self.run)))?;
+        Ok(run.report.take().map(|report| (run, report)))
     }
 
     fn show(&mut self, news: &pb::WatchReply, bar: &ProgressBar) {
@@ -107,6 +123,7 @@ impl<'a> Follower<'a> {
             stack: self.session.stack.clone(),
             run: self.run.to_owned(),
             cursor: self.cursor,
+            driven_elsewhere: self.session.is_driven_elsewhere(),
         };
         self.session.call_in_run(self.run, &request).await
     }
@@ -124,7 +141,7 @@ impl<'a> Follower<'a> {
 
     fn abandoned(&self) -> Failure {
         Failure::new(format!("interrupted again; run {} is left open", self.run))
-            .hint("the next apply picks it up, or `underpin run rollback` undoes it")
+            .hint("a deployment goes on with it (see `underpin run show -follow`); otherwise the next apply picks it up, or `underpin run rollback` undoes it")
             .needing_attention()
     }
 }

@@ -28,13 +28,21 @@ pub(super) async fn show(workspace: &Workspace, id: Option<String>) -> Result<()
         history(session).await
     })
     .await?;
-    let run = match id {
-        Some(id) => named(&runs, &id)?,
-        None => open(&runs)
-            .or(runs.first())
-            .ok_or_else(|| Failure::new("there has been no run yet"))?,
-    };
-    terminal::print(&render::run(run))
+    terminal::print(&render::run(named_or_latest(&runs, id)?))
+}
+
+pub(super) async fn follow(workspace: &Workspace, id: Option<String>) -> Result<Exit> {
+    Session::with(workspace, Purpose::Read, async |session| {
+        let runs = history(session).await?;
+        let run = named_or_latest(&runs, id)?;
+        let heading = format!("Following run {}, {}.", run.id, render::origin(run));
+        terminal::tell(&format!("{}\n", render::escape(&heading)));
+        let (run, report) = Follower::new(session, &run.id).observe().await?;
+        let exit = Exit::after_apply(report.status());
+        conclude(&run, &report, exit);
+        Ok(exit)
+    })
+    .await
 }
 
 pub(super) async fn steer(workspace: &Workspace, id: Option<String>, order: Order) -> Result<Exit> {
@@ -74,6 +82,13 @@ async fn history(session: &Session) -> Result<Vec<pb::RunSummary>> {
 
 fn open(runs: &[pb::RunSummary]) -> Option<&pb::RunSummary> {
     runs.iter().find(|run| run.status().is_open())
+}
+
+fn named_or_latest(runs: &[pb::RunSummary], id: Option<String>) -> Result<&pb::RunSummary> {
+    match id {
+        Some(id) => named(runs, &id),
+        None => (runs.first()).ok_or_else(|| Failure::new("there has been no run yet")),
+    }
 }
 
 fn named<'a>(runs: &'a [pb::RunSummary], id: &str) -> Result<&'a pb::RunSummary> {

@@ -3,7 +3,7 @@
 use underpin_proto::{self as pb, Action, Operation, RunStatus, run_report::Item};
 
 use super::progress::verbs;
-use super::{bold, diagnostics, duration, escape, time};
+use super::{bold, diagnostics, duration, escape, table, time};
 
 pub(crate) fn causes(report: &pb::RunReport) -> String {
     if report.causes.is_empty() {
@@ -91,7 +91,7 @@ pub(crate) fn next_move(status: RunStatus) -> String {
              underpin run keep       commit what is left"
         }
         RunStatus::Applying | RunStatus::RollingBack | RunStatus::CleaningUp => {
-            "wait for it. If its process has died, the next apply picks it up."
+            "`underpin run show -follow` watches it. If its process has died, the next apply picks it up."
         }
     };
     format!("{} {advice}\n", bold("Next:").cyan())
@@ -130,7 +130,7 @@ pub(crate) fn run(run: &pb::RunSummary) -> String {
 }
 
 pub(crate) fn runs(runs: &[pb::RunSummary]) -> String {
-    let header = ["RUN", "STARTED", "COMMAND", "CHANGES", "STATUS", "BY"].map(str::to_owned);
+    let header = ["RUN", "STARTED", "COMMAND", "CHANGES", "STATUS", "BY"];
     let row = |run: &pb::RunSummary| {
         [
             escape(&run.id),
@@ -141,18 +141,7 @@ pub(crate) fn runs(runs: &[pb::RunSummary]) -> String {
             escape(&run.started_by),
         ]
     };
-    let rows: Vec<_> = [header].into_iter().chain(runs.iter().map(row)).collect();
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let line = |row: &[String; 6]| {
-        let cells: Vec<_> = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect();
-        format!("{}\n", cells.join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+    table(header, runs.iter().map(row))
 }
 
 fn section(title: &str, items: &[Item], word: fn(&Item) -> &'static str) -> String {
@@ -206,7 +195,7 @@ fn operation_name(item: &Item) -> &'static str {
     }
 }
 
-fn status_name(status: RunStatus) -> &'static str {
+pub(super) fn status_name(status: RunStatus) -> &'static str {
     match status {
         RunStatus::Applying => "applying",
         RunStatus::Paused => "paused",

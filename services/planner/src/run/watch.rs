@@ -16,7 +16,12 @@ impl Runs {
         self: Arc<Self>,
         request: pb::WatchRequest,
     ) -> Result<pb::WatchReply, Refusal> {
-        let pb::WatchRequest { stack, run, cursor } = &request;
+        let pb::WatchRequest {
+            stack,
+            run,
+            cursor,
+            driven_elsewhere,
+        } = &request;
         let has_no_news = |read: &pb::ReadRunReply| {
             read.records.is_empty()
                 && read
@@ -30,6 +35,7 @@ impl Runs {
         }
         if has_no_news(&read)
             && !self.planner.options.adopt_runs
+            && !driven_elsewhere
             && let Some(summary) = &read.summary
             && !self.is_alive(summary).await
         {

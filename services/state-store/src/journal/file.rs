@@ -6,6 +6,7 @@ use bytes::{Buf, BufMut};
 use crc32fast::hash as checksum;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use underpin_proto as pb;
 use uuid::Uuid;
 
 const MAGIC: &[u8] = b"UNDERPIN";
@@ -45,6 +46,25 @@ pub(super) fn framed(sealed: &[u8]) -> Vec<u8> {
     frame.put_u32_le(checksum(&frame));
     frame.put_slice(sealed);
     frame
+}
+
+/// A whole file, of one snapshot.
+pub(super) fn holding(codec: &Codec, snapshot: pb::Snapshot) -> Vec<u8> {
+    let first = pb::Frame {
+        sequence: 1,
+        snapshot: Some(snapshot),
+        ..Default::default()
+    };
+    [header(codec), framed(&codec.seal(&first))].concat()
+}
+
+/// The sealed bytes and the length of the frame that these bytes start with, if it is sound.
+pub(super) fn whole_frame(bytes: &[u8]) -> Option<(&[u8], usize)> {
+    let (prefix, rest) = bytes.split_at_checked(PREFIX_BYTES as usize)?;
+    let mut fields = prefix;
+    let sealed = rest.get(..usize::try_from(fields.get_u64_le()).ok()?)?;
+    let is_sound = ends_in_checksum(prefix) && checksum(sealed) == fields.get_u32_le();
+    is_sound.then_some((sealed, prefix.len() + sealed.len()))
 }
 
 fn ends_in_checksum(bytes: &[u8]) -> bool {

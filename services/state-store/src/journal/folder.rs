@@ -50,18 +50,8 @@ impl FolderJournal {
         let lock = Lock::take(&folder.join(LOCK))?.ok_or_else(|| locked(&folder))?;
         let journal = Self::reader(folder, key);
         if journal.open(Access::Read)?.is_none() {
-            let snapshot = Some(pb::Snapshot::default());
-            let first = pb::Frame {
-                sequence: 1,
-                snapshot,
-                ..Default::default()
-            };
-            let bytes = [
-                file::header(&journal.codec),
-                file::framed(&journal.codec.seal(&first)),
-            ];
-            replace(&journal.folder, &bytes.concat())
-                .map_err(failed_to("create", &journal.path()))?;
+            let bytes = file::holding(&journal.codec, pb::Snapshot::default());
+            replace(&journal.folder, &bytes).map_err(failed_to("create", &journal.path()))?;
         }
         // Signed only now, so that a signed lock proves that there has been a journal.
         lock.sign()
@@ -168,6 +158,10 @@ impl Journal for FolderJournal {
         Ok(Written::Durably)
     }
 
+    fn rewind(&mut self) {
+        (self.offset, self.at_end) = (HEADER_BYTES, false);
+    }
+
     fn place(&self) -> String {
         self.codec.place.clone()
     }
@@ -223,6 +217,11 @@ fn prepare(folder: &Path) -> io::Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Whether a process is writing to a state folder.
+pub fn is_being_written(folder: &Path) -> bool {
+    Lock::is_held(&folder.join(LOCK))
 }
 
 fn locked(folder: &Path) -> OpenError {

@@ -1,9 +1,11 @@
 //! A sequence of sealed frames, in a file or in a JetStream stream.
 
+pub(crate) mod backup;
 mod file;
 mod folder;
 pub(crate) mod stream;
 
+pub use folder::is_being_written;
 pub(crate) use folder::{FolderJournal, VIEW_FOLDER};
 pub(crate) use stream::StreamJournal;
 
@@ -32,6 +34,9 @@ pub(crate) trait Journal: Send {
     /// Adds a frame, once `next` has found the end. A snapshot discards all before it.
     async fn write(&mut self, frame: &pb::Frame) -> Result<Written>;
 
+    /// Makes `next` start from the beginning again.
+    fn rewind(&mut self);
+
     /// Names the journal in errors.
     fn place(&self) -> String;
 }
@@ -55,14 +60,13 @@ impl Codec {
     }
 
     fn check_key(&self, key_id: &str) -> Result<()> {
-        let given = self.key.id();
-        if key_id == given {
+        if self.key.opens(key_id) {
             return Ok(());
         }
         Err(OpenError::WrongKey {
             place: self.place.clone(),
             needed: key_id.to_owned(),
-            given,
+            given: self.key.id(),
         })
     }
 

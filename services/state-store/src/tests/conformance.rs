@@ -50,7 +50,7 @@ async fn state_changes_fold_and_survive_a_crash(place: Place) {
     store.add([put("b"), put("c"), replaced, buried]).await;
     // A stack whose name starts with another's shares nothing with it.
     let other = pb::AppendRequest {
-        stack: format!("{STACK}\0a"),
+        stack: format!("{STACK}-a"),
         ..append(0, "after 0", [put("z")])
     };
     assert_eq!(

@@ -1,9 +1,11 @@
 mod conformance;
 mod folder;
 mod format;
+mod moves;
 #[path = "../../../../crates/bus/src/tests/nats_server.rs"]
 mod nats_server;
 mod real_stream;
+mod upkeep;
 
 use crate::{Access, Backend, OpenError, Options, Running, serve};
 use nats_server::NatsServer;
@@ -51,11 +53,10 @@ impl Place {
         self.try_open(Access::Read).await.unwrap()
     }
 
-    async fn try_open(&self, access: Access) -> Result<Opened, OpenError> {
+    fn options(&self, access: Access) -> Options {
         let backend = match &self.nats {
             Some(nats) => Backend::JetStream {
-                url: nats.url(),
-                replicas: 1,
+                nats: (&nats.url()).into(),
                 view_folder: self.path(),
             },
             None => Backend::Folder {
@@ -63,15 +64,13 @@ impl Place {
                 access,
             },
         };
+        let key = self.key.clone();
+        Options { key, backend }
+    }
+
+    async fn try_open(&self, access: Access) -> Result<Opened, OpenError> {
         let bus = Bus::in_process();
-        let running = serve(
-            &bus,
-            Options {
-                key: self.key.clone(),
-                backend,
-            },
-        )
-        .await?;
+        let running = serve(&bus, self.options(access)).await?;
         Ok(Opened { bus, running })
     }
 
