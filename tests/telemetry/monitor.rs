@@ -124,11 +124,11 @@ fn real_metrics_follow_a_run_that_pauses_and_is_resumed() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn real_readiness_follows_nats_the_store_and_a_drain() {
+fn real_readiness_follows_nats_a_drain_and_the_journal() {
     let mut deployment = monitored();
     let monitors = ["planner", "state-store", "ipam"].map(|it| Monitor::of(&deployment, it));
     let all_say = |status, reason| monitors.iter().for_each(|it| it.wait_for(status, reason));
-    let [planner, _, ipam] = &monitors;
+    let [planner, store, ipam] = &monitors;
     let operator = fleet().with(ADDRESS, &planner.address);
     all_say(200, "ready");
 
@@ -147,6 +147,13 @@ fn real_readiness_follows_nats_the_store_and_a_drain() {
     deployment.signal("ipam", Signal::TERM);
     ipam.wait_for(503, "draining");
 
+    RUNTIME.block_on(async {
+        let nats = async_nats::connect(&scene.environment["UNDERPIN_NATS_URL"]).await;
+        let streams = async_nats::jetstream::new(nats.unwrap());
+        let journal = underpin_bus::streams::JOURNAL_STREAM;
+        streams.delete_stream(journal).await.unwrap();
+    });
+    store.wait_for(503, "cannot use the journal");
     deployment.kill("state-store");
     planner.wait_for(503, "no state store answers");
 }
