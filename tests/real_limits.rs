@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use rustix::process::Signal;
+use underpin_bus::Peer;
 use underpin_lab::{Effect, FaultHandle};
+use underpin_proto as pb;
 
-use crate::real_chaos::cluster::{Cluster, as_tenant};
-use crate::support::{Process, Scene, writes_to};
+use crate::real_chaos::cluster::{Cluster, as_tenant, ask};
+use crate::support::{Process, RUNTIME, Scene, wait_until, writes_to};
 
 const COPIES_AT_ONCE: usize = 2;
 
@@ -48,7 +50,7 @@ fn most_copies_at_once(scene: &Scene) -> usize {
 }
 
 /// So that no worker loses its job merely because the machine is busy.
-const LONG_LEASE: (&str, &str) = ("UNDERPIN_LEASE_SECONDS", "120");
+const LONG_LEASE: (&str, &str) = ("UNDERPIN_LEASE_SECONDS", "60");
 
 #[test]
 #[ignore = "needs a NATS server"]
@@ -84,15 +86,47 @@ fn a_run_that_waits_for_its_turn_can_be_interrupted() {
 
 #[test]
 #[ignore = "needs a NATS server"]
-fn the_places_of_a_dead_planner_come_back_unaided() {
+fn runs_that_hold_and_await_places_outlive_their_planner() {
     let mut cluster = Cluster::start(1, 1, &[("UNDERPIN_LEASE_SECONDS", "4")]);
     let mut scene = cluster.scene();
     let (holder, clones) = fill_the_storage(&mut scene, 3);
     let waiter = start_cloning(&mut scene, "trixie", 2);
     cluster.kill(cluster.all("planner")[0]);
     cluster.add("planner");
+    wait_until("both runs are taken", || {
+        cluster.times_logged("picked up the run") >= 2
+    });
     clones.release();
     holder.finish().exits(0);
     waiter.finish().exits(0);
     assert_eq!(scene.created().all("guests").len(), 5);
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn places_that_were_never_given_back_hold_nobody_up() {
+    let cluster = Cluster::start(1, 1, &[LONG_LEASE]);
+    let (mut scene, bus) = (cluster.scene(), cluster.bus());
+    let all = pb::GetCellsRequest {
+        prefix: Some("limit/".into()),
+        ..Default::default()
+    };
+    let queues = || RUNTIME.block_on(ask(&bus, Peer::StateStore, &all)).cells;
+    let (holder, clones) = fill_the_storage(&mut scene, COPIES_AT_ONCE);
+    let mut cells = queues();
+    assert!(cells.iter().any(|cell| cell.key.ends_with("/copies")));
+    clones.release();
+    holder.finish().exits(0);
+    wait_until("the places are given back", || queues().is_empty());
+
+    // As if its planner had died just after the run's end.
+    cells.iter_mut().for_each(|cell| cell.version = 0);
+    let id = "leftovers".to_owned();
+    let swap = pb::SwapCellsRequest { id, cells };
+    assert!(
+        RUNTIME
+            .block_on(ask(&bus, Peer::StateStore, &swap))
+            .accepted
+    );
+    start_cloning(&mut scene, "trixie", 1).finish().exits(0);
 }

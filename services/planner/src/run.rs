@@ -20,6 +20,7 @@ use underpin_proto::{self as pb, record, steer_request::Order};
 
 use crate::{Planner, store::now_millis, sweep, ticket};
 use driver::{Driver, Halt};
+pub(crate) use limits::drop_void_queues;
 
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a request starts over because someone else wrote to the stack just before it.

@@ -26,6 +26,7 @@ pub(crate) async fn forever(planner: Arc<Planner>, interval: Duration) {
 }
 
 async fn sweep_all(planner: &Arc<Planner>) -> Result<(), Refusal> {
+    crate::run::drop_void_queues(planner).await?;
     let stacks = planner.store(&pb::StacksRequest::default()).await?.stacks;
     let is_due = |stack: &pb::StackSummary| {
         let absence = stack.latest_move.as_ref().and_then(|it| it.absence());

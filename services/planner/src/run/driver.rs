@@ -86,7 +86,7 @@ impl Driver {
         let limits = planner.options.shares_limits.then(|| {
             let outbox = outbox.clone();
             let deliver = move |turn| _ = outbox.send(Message::Turn(turn));
-            Limits::start(planner, &callback, deliver, span.clone())
+            Limits::start(planner, &callback, records, deliver, span.clone())
         });
         Ok(Self {
             server: planner

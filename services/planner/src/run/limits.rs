@@ -5,11 +5,11 @@
 //! first, and the oldest job can always start: there is no deadlock, and nobody starves.
 //!
 //! A place is good for as long as the journal says that its driver holds a run. Whoever waits
-//! removes the others, so nothing here expires by a clock.
+//! removes the others, so no place that is in use ever expires.
 
 mod places;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,8 @@ const LONGEST_POLL: Duration = Duration::from_millis(500);
 const ALONE_FOR: Duration = Duration::from_secs(1);
 /// How often a run that waits checks that those before it are still driven.
 const ROLL_CALL_INTERVAL: Duration = Duration::from_secs(1);
+/// Void places outlast this many roll calls, for the run's next driver to take them over.
+const ABSENCES_MAX: u32 = 3;
 /// Places that are not given back are void anyway, so a driver does not wait long to do that.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -58,17 +60,23 @@ impl Limits {
     pub(super) fn start(
         planner: &Arc<Planner>,
         driver: &pb::Callback,
+        history: &[pb::Record],
         deliver: impl Fn(Turn) + Send + Sync + 'static,
         span: tracing::Span,
     ) -> Self {
         let (news, inbox) = mpsc::unbounded_channel();
+        let predecessors = history.iter().filter_map(|record| match &record.event {
+            Some(record::Event::Taken(taken)) => Some(taken.planner.as_ref()?.id.clone()),
+            _ => None,
+        });
         let usher = Usher {
             planner: Arc::clone(planner),
-            places: Places::new(driver.id.clone()),
+            places: Places::new(driver.id.clone(), predecessors.collect()),
             deliver: Box::new(deliver),
             seen: Queues::new(),
             alone_since: None,
             last_roll_call: None,
+            absences: BTreeMap::new(),
         };
         let task = AbortOnDropHandle::new(tokio::spawn(usher.work(inbox).instrument(span)));
         Self { news, task }
@@ -108,6 +116,8 @@ struct Usher {
     seen: Queues,
     alone_since: Option<Instant>,
     last_roll_call: Option<Instant>,
+    /// How many roll calls each driver has missed.
+    absences: BTreeMap<String, u32>,
 }
 
 impl Usher {
@@ -168,11 +178,7 @@ impl Usher {
             let value = (!queue.places.is_empty()).then(|| queue.encode_to_vec());
             (value != cell.value).then_some(pb::Cell { value, ..cell })
         });
-        let swap = pb::SwapCellsRequest {
-            id: uuid::Uuid::new_v4().to_string(),
-            cells: changed.collect(),
-        };
-        if !swap.cells.is_empty() && !self.planner.store(&swap).await?.accepted {
+        if !swap(&self.planner, changed.collect()).await? {
             return Ok(true);
         }
 
@@ -185,25 +191,56 @@ impl Usher {
         Ok(has_moved)
     }
 
-    /// Removes void places. A driver is in the journal before it is in a queue, and the queues were
-    /// read first, so one that is missing here is gone for good.
+    /// Removes void places.
     async fn call_the_roll(&mut self, queues: &mut Queues) -> Result<(), CallError> {
-        if (self.last_roll_call).is_some_and(|last| last.elapsed() < ROLL_CALL_INTERVAL) {
-            return Ok(());
+        if (self.last_roll_call).is_none_or(|last| last.elapsed() >= ROLL_CALL_INTERVAL) {
+            let present = drivers(&self.planner).await?;
+            let places = queues.values().flat_map(|queue| &queue.places);
+            let absent = places.filter(|place| !present.contains(&place.driver));
+            let count = |place: &pb::limit_queue::Place| {
+                let so_far = self.absences.get(&place.driver).unwrap_or(&0);
+                (place.driver.clone(), so_far + 1)
+            };
+            self.absences = absent.map(count).collect();
+            self.last_roll_call = Some(Instant::now());
         }
-        let open = pb::RunsRequest {
-            stack: String::new(),
-            open_only: true,
-        };
-        let runs = self.planner.store(&open).await?.runs.into_iter();
-        let going = runs.filter(|run| run.report.is_none());
-        let drivers: BTreeSet<_> = going.filter_map(|run| Some(run.planner?.id)).collect();
         for queue in queues.values_mut() {
-            queue.places.retain(|place| drivers.contains(&place.driver));
+            (queue.places).retain(|place| self.absences.get(&place.driver) <= Some(&ABSENCES_MAX));
         }
-        self.last_roll_call = Some(Instant::now());
         Ok(())
     }
+}
+
+/// Deletes the queues that only void places are left in, since nobody may ever wait there again.
+pub(crate) async fn drop_void_queues(planner: &Planner) -> Result<(), CallError> {
+    let all = pb::GetCellsRequest {
+        prefix: Some(CELL_PREFIX.to_owned()),
+        ..Default::default()
+    };
+    let mut cells = planner.store(&all).await?.cells;
+    let present = drivers(planner).await?;
+    cells.retain(|cell| !(queue_in(cell).places.iter()).any(|it| present.contains(&it.driver)));
+    cells.iter_mut().for_each(|cell| cell.value = None);
+    swap(planner, cells).await.map(drop)
+}
+
+/// Those that hold a run. A driver is in the journal before it is in a queue, so if the queue was
+/// read first, one that is missing here is gone for good.
+async fn drivers(planner: &Planner) -> Result<BTreeSet<String>, CallError> {
+    let open = pb::RunsRequest {
+        stack: String::new(),
+        open_only: true,
+    };
+    let runs = planner.store(&open).await?.runs.into_iter();
+    let going = runs.filter(|run| run.report.is_none());
+    Ok(going.filter_map(|run| Some(run.planner?.id)).collect())
+}
+
+/// False if someone else changed one of the cells first.
+async fn swap(planner: &Planner, cells: Vec<pb::Cell>) -> Result<bool, CallError> {
+    let id = uuid::Uuid::new_v4().to_string();
+    let swap = pb::SwapCellsRequest { id, cells };
+    Ok(swap.cells.is_empty() || planner.store(&swap).await?.accepted)
 }
 
 /// Whoever belongs in a queue that cannot be read enters it again.

@@ -41,6 +41,7 @@ pub(super) fn count_outcomes(journalled: &[pb::Record]) {
             && let Some((_, label)) = STATUSES.iter().find(|(it, _)| *it == report.status())
         {
             RUNS.add([label], 1);
+            tracing::info!(status = label, "the run has come to rest");
         }
     }
 }

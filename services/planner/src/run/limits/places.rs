@@ -9,6 +9,8 @@ pub(super) type Queues = BTreeMap<String, pb::LimitQueue>;
 
 pub(super) struct Places {
     driver: String,
+    /// Those that drove the run before.
+    predecessors: BTreeSet<String>,
     /// By number, which is the order in which they were asked for.
     places: BTreeMap<u64, Place>,
     next_number: u64,
@@ -41,9 +43,10 @@ impl State {
 }
 
 impl Places {
-    pub(super) fn new(driver: String) -> Self {
+    pub(super) fn new(driver: String, predecessors: BTreeSet<String>) -> Self {
         Self {
             driver,
+            predecessors,
             places: BTreeMap::new(),
             next_number: 0,
         }
@@ -105,14 +108,35 @@ impl Places {
             (queue.places).retain(|it| !self.owns(it) || self.is_wanted(it.number));
         }
         for (&number, place) in self.places.iter().filter(|(_, it)| it.state.is_wanted()) {
+            let ours = limit_queue::Place {
+                driver: self.driver.clone(),
+                number,
+            };
+            let legacy = self.legacy(&place.limits, queues);
             for limit in &place.limits {
-                let queue = queues.entry(limit.key.clone()).or_default();
-                if self.position(number, queue).is_none() {
-                    let driver = self.driver.clone();
-                    queue.places.push(limit_queue::Place { driver, number });
+                let queue = &mut queues.entry(limit.key.clone()).or_default().places;
+                if !queue.contains(&ours) {
+                    match queue.iter_mut().find(|it| Some(&**it) == legacy.as_ref()) {
+                        Some(inherited) => inherited.clone_from(&ours),
+                        None => queue.push(ours.clone()),
+                    }
                 }
             }
         }
+        for queue in queues.values_mut() {
+            (queue.places).retain(|it| !self.predecessors.contains(&it.driver));
+        }
+    }
+
+    /// The first place that an earlier driver left in all these queues. What its job started on the
+    /// target may still be running, so the run must not go to the back and let others in beside it.
+    fn legacy(&self, limits: &[pb::Limit], queues: &Queues) -> Option<limit_queue::Place> {
+        let queue_of = |limit: &pb::Limit| queues.get(&limit.key).map_or(&[][..], |it| &it.places);
+        let is_legacy = |place: &&limit_queue::Place| {
+            self.predecessors.contains(&place.driver)
+                && limits.iter().all(|limit| queue_of(limit).contains(place))
+        };
+        queue_of(limits.first()?).iter().find(is_legacy).cloned()
     }
 
     pub(super) fn would_wait(&self, queues: &Queues) -> bool {
@@ -199,7 +223,7 @@ mod tests {
     }
 
     fn run_with(name: &str, job: pb::Job) -> Places {
-        let mut run = Places::new(name.to_owned());
+        let mut run = Places::new(name.to_owned(), BTreeSet::new());
         assert_eq!(run.add(job, true), None);
         run
     }
@@ -214,6 +238,22 @@ mod tests {
         a.settle(&[1]);
         assert_eq!(a.add(job(3, "xy"), a.is_alone_in(&queues)), None);
         assert_eq!(line_up(&mut a, &mut queues), [0; 0], "b came first");
+        assert_eq!(line_up(&mut b, &mut queues), [2]);
+    }
+
+    #[test]
+    fn a_run_keeps_its_turn_when_another_planner_takes_it() {
+        let mut queues = Queues::new();
+        let (mut a, mut b) = (run_with("a", job(1, "xy")), run_with("b", job(2, "y")));
+        line_up(&mut a, &mut queues);
+        line_up(&mut b, &mut queues);
+        let mut heir = Places::new("heir".into(), ["a".into()].into());
+        heir.add(job(1, "xy"), false);
+        assert_eq!(line_up(&mut heir, &mut queues), [1]);
+        assert_eq!(line_up(&mut b, &mut queues), [0; 0]);
+
+        heir.settle(&[1]);
+        line_up(&mut heir, &mut queues);
         assert_eq!(line_up(&mut b, &mut queues), [2]);
     }
 
