@@ -40,13 +40,25 @@ fn delete(folder: &Path) {
 #[test]
 fn a_backup_restores_only_whole_only_with_its_key_and_only_into_an_empty_folder() {
     let scene = pool().with("UNDERPIN_KEY", &Key::generate().expose());
-    scene.run("store backup copy").exits(1).says("holds no state");
+    scene
+        .run("store backup copy")
+        .exits(1)
+        .says("holds no state");
     scene.apply("").exits(0);
-    scene.run("store backup copy").exits(0).says("1 stack with 4 resources");
-    scene.run("store backup copy").exits(1).says("cannot create copy");
+    scene
+        .run("store backup copy")
+        .exits(0)
+        .says("1 stack with 4 resources");
+    scene
+        .run("store backup copy")
+        .exits(1)
+        .says("cannot create copy");
     let backup = fs::read(scene.path("copy")).unwrap();
     assert!(!String::from_utf8_lossy(&backup).contains("servers"));
-    scene.run("store restore copy").exits(1).says("is not empty");
+    scene
+        .run("store restore copy")
+        .exits(1)
+        .says("is not empty");
 
     delete(&scene.path(".underpin"));
     fs::write(scene.path("cut"), &backup[..backup.len() - 1]).unwrap();
@@ -56,7 +68,10 @@ fn a_backup_restores_only_whole_only_with_its_key_and_only_into_an_empty_folder(
     }
     let key = scene.environment["UNDERPIN_KEY"].clone();
     let scene = scene.with("UNDERPIN_KEY", &Key::generate().expose());
-    scene.run("store restore copy").exits(1).says("is sealed with the key");
+    scene
+        .run("store restore copy")
+        .exits(1)
+        .says("is sealed with the key");
     assert!(!scene.path(".underpin").exists());
 
     let scene = scene.with("UNDERPIN_KEY", &key);
@@ -74,9 +89,15 @@ fn a_run_that_was_going_during_the_backup_waits_for_an_operator() {
     clone.release();
     delete(&scene.path(".underpin"));
 
-    scene.run("store restore copy").exits(0).says("waits for you");
+    scene
+        .run("store restore copy")
+        .exits(0)
+        .says("waits for you");
     scene.apply("-var size=1").exits(3).says("is paused");
-    scene.run("run show").exits(0).says("when the backup was made");
+    scene
+        .run("run show")
+        .exits(0)
+        .says("when the backup was made");
     scene.run("run resume").exits(0);
     assert_eq!(scene.created().all("guests").len(), 1);
     scene.plan("-var size=1").exits(0);
@@ -96,7 +117,10 @@ fn a_local_run_goes_on_when_its_view_is_deleted() {
 fn after_a_rotation_only_the_new_key_opens_local_state() {
     let scene = pool();
     scene.apply("").exits(0);
-    scene.run("key rotate").exits(1).says("UNDERPIN_NEW_KEY is not set");
+    scene
+        .run("key rotate")
+        .exits(1)
+        .says("UNDERPIN_NEW_KEY is not set");
     let new = Key::generate();
     scene.write("new-key", &format!("\u{feff}{}\r\n", new.expose()));
     let scene = scene.with("UNDERPIN_NEW_KEY_FILE", "new-key");
@@ -139,7 +163,10 @@ fn real_backup_restores_into_an_empty_deployment_or_folder_and_plans_empty() {
     machines.apply("").exits(0);
     addresses.apply("").exits(0);
     let history = machines.run("run list").stdout;
-    machines.run("store backup copy").exits(1).says("needs the store's key");
+    machines
+        .run("store backup copy")
+        .exits(1)
+        .says("needs the store's key");
     as_operator(&mut machines, &lost, "store backup copy").exits(0);
     let key = lost.variable("UNDERPIN_KEY").to_owned();
     drop(lost);
@@ -155,10 +182,13 @@ fn real_backup_restores_into_an_empty_deployment_or_folder_and_plans_empty() {
     addresses.with("UNDERPIN_NATS_URL", url).plan("").exits(0);
 
     let mut machines = machines.with("UNDERPIN_KEY", &key);
-    (machines.environment).retain(|name, _| name != "UNDERPIN_NATS_URL" && name != "UNDERPIN_STACK");
+    (machines.environment)
+        .retain(|name, _| name != "UNDERPIN_NATS_URL" && name != "UNDERPIN_STACK");
     machines.run("store restore copy").exits(0);
     machines.apply("").exits(1).says("choose one with `-stack`");
-    machines.run("destroy -auto-approve -stack=stack-0").exits(0);
+    machines
+        .run("destroy -auto-approve -stack=stack-0")
+        .exits(0);
     machines.assert_as_it_began();
 }
 
@@ -167,7 +197,9 @@ fn real_backup_restores_into_an_empty_deployment_or_folder_and_plans_empty() {
 fn real_rotation_shuts_out_the_old_key_and_keeps_a_run() {
     let mut deployment = Deployment::start(&[("UNDERPIN_LEASE_SECONDS", "2")]);
     let new = Key::generate();
-    let mut scene = fleet().on(&deployment).with("UNDERPIN_NEW_KEY", &new.expose());
+    let mut scene = fleet()
+        .on(&deployment)
+        .with("UNDERPIN_NEW_KEY", &new.expose());
     let (apply, clone) = busy(&scene);
     apply.kill();
     as_operator(&mut scene, &deployment, "key rotate").exits(0);

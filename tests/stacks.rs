@@ -37,11 +37,17 @@ fn a_name_is_checked_and_never_opens_empty_local_state() {
         let flag = format!("-stack={name}");
         scene.apply(&flag).exits(1).says("cannot name a stack");
     }
-    scene.apply("-stack=prod").exits(1).says("UNDERPIN_NATS_URL is not set");
+    scene
+        .apply("-stack=prod")
+        .exits(1)
+        .says("UNDERPIN_NATS_URL is not set");
     assert!(!scene.path(".underpin").exists());
     scene.apply("").exits(0);
     scene.apply("-stack prod").exits(1).says("no stack `prod`");
-    scene.run("stack list").exits(0).says("default  4          free");
+    scene
+        .run("stack list")
+        .exits(0)
+        .says("default  4          free");
     let scene = scene.with("UNDERPIN_STACK", "Prod");
     scene.plan("").exits(1).says("cannot name a stack");
     scene.plan("-stack=default").exits(0);
@@ -72,7 +78,10 @@ fn a_second_apply_is_told_who_holds_the_stack_and_can_wait(scene: &Scene) {
 #[test]
 fn a_second_apply_waits_for_local_state() {
     let scene = fleet().with("USER", "ada");
-    scene.apply("-lock-timeout=-5m").exits(1).says("30s, 5m or 1h30m");
+    scene
+        .apply("-lock-timeout=-5m")
+        .exits(1)
+        .says("30s, 5m or 1h30m");
     a_second_apply_is_told_who_holds_the_stack_and_can_wait(&scene);
 }
 
@@ -116,7 +125,10 @@ fn real_deployed_run_outlives_its_client_and_holds_its_stack() {
     let (leaver, follower) = (following(&scene), following(&scene));
     leaver.signal(Signal::INT);
     leaver.finish();
-    scene.run("stack rm stack-0").exits(1).says("holds the stack");
+    scene
+        .run("stack rm stack-0")
+        .exits(1)
+        .says("holds the stack");
     clone.release();
     follower.finish().exits(0).says("Apply complete");
     scene.plan("-var size=1").exits(0);
@@ -125,7 +137,10 @@ fn real_deployed_run_outlives_its_client_and_holds_its_stack() {
     scene.apply("-on-failure=pause").exits(3);
     scene.run("run show -follow").exits(3).says("run resume");
     scene.run("run rollback").exits(0);
-    scene.run("run show --follow").exits(1).says("was rolled back");
+    scene
+        .run("run show --follow")
+        .exits(1)
+        .says("was rolled back");
 
     let scene = fleet().on(&deployment).with("USER", "ada");
     a_second_apply_is_told_who_holds_the_stack_and_can_wait(&scene);
@@ -140,7 +155,10 @@ fn real_stacks_are_listed_shown_and_removed_only_when_empty() {
     scene.apply("").exits(1).says("-stack");
     assert_eq!(scene.run("stack list").exits(0).stdout, "");
     scene.apply("-stack=web").exits(0);
-    scene.run("stack list").exits(0).says("web    4          free");
+    scene
+        .run("stack list")
+        .exits(0)
+        .says("web    4          free");
     scene.run("stack show web").exits(0).says("resources: 4");
     scene.run("stack rm web").exits(1).says("holds 4 resources");
     scene.run("-stack web destroy -auto-approve").exits(0);

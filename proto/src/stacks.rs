@@ -27,13 +27,16 @@ pub fn check_stack_name(name: &str) -> Result<(), BadStackName> {
 impl Move {
     /// Why the stack cannot be used on this side, and what to do. `None` if it is here.
     pub fn absence(&self) -> Option<String> {
-        const UNFINISHED: &str = "if that was interrupted, run the same `underpin stack move` again";
+        const UNFINISHED: &str =
+            "if that was interrupted, run the same `underpin stack move` again";
         let (place, by) = (&self.other_place, &self.moved_by);
         Some(match self.phase() {
             Phase::Arrived | Phase::Stayed => return None,
             Phase::Expected => format!("{by} is moving it here from {place}; {UNFINISHED}"),
             Phase::Leaving => format!("{by} is moving it to {place}; {UNFINISHED}"),
-            Phase::Declined => format!("its move was called off, and it stayed in {place}; use it there"),
+            Phase::Declined => {
+                format!("its move was called off, and it stayed in {place}; use it there")
+            }
             Phase::Left => format!("{by} moved it to {place}; use it there"),
         })
     }

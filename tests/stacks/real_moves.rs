@@ -26,20 +26,37 @@ fn locally(scene: &mut Scene, command: &str) -> Output {
 fn a_stack_goes_there_and_back_with_its_pool_its_history_and_its_used_ids() {
     let deployment = Deployment::start(&[]);
     let mut scene = fleet().on(&deployment);
-    scene.write("pool.tf", &fs::read_to_string(fixture("pool/main.tf")).unwrap().replace("output \"addresses\"", "output \"pooled\""));
-    scene.run("stack move -to=deployment").exits(1).says("nothing to move");
+    scene.write(
+        "pool.tf",
+        &fs::read_to_string(fixture("pool/main.tf"))
+            .unwrap()
+            .replace("output \"addresses\"", "output \"pooled\""),
+    );
+    scene
+        .run("stack move -to=deployment")
+        .exits(1)
+        .says("nothing to move");
     locally(&mut scene, "apply -auto-approve -var size=1").exits(0);
     locally(&mut scene, "apply -auto-approve -var size=0").exits(0);
     let history = locally(&mut scene, "run list").stdout;
 
     scene.run("stack move -to=deployment").exits(0);
-    for command in ["plan", "apply -auto-approve", "output", "state list", "run list"] {
+    for command in [
+        "plan",
+        "apply -auto-approve",
+        "output",
+        "state list",
+        "run list",
+    ] {
         (locally(&mut scene, command).exits(1))
             .says("moved it to the stack `stack-0` of the deployment at");
     }
     scene.plan("-var size=0").exits(0);
     assert_eq!(scene.run("run list").stdout, history);
-    scene.apply("-var size=1 -var hosts=4").exits(0).says("192.0.2.6/29");
+    scene
+        .apply("-var size=1 -var hosts=4")
+        .exits(0)
+        .says("192.0.2.6/29");
     assert_eq!(scene.created().guest("web-0").0, "102");
 
     let scene = &mut scene.with("UNDERPIN_BUS_DELIVER_TWICE", "1");
@@ -63,14 +80,20 @@ fn a_move_that_would_clash_or_split_a_pool_leaves_the_stack_where_it_was() {
            resource "underpin_ip_address" "guest" { pool = data.underpin_ip_pool.servers }"#,
     );
     guest.apply("").exits(0);
-    for (scene, why) in [(&owner, "does not hold"), (&guest, "another stack declares")] {
+    for (scene, why) in [
+        (&owner, "does not hold"),
+        (&guest, "another stack declares"),
+    ] {
         scene.run("stack move -to=folder").exits(1).says(why);
         scene.plan("").exits(0);
     }
 
     let mut rival = pool().on(&deployment);
     locally(&mut rival, "apply -auto-approve").exits(0);
-    (rival.run("stack move -to=deployment -stack=stack-0").exits(1)).says("is not empty");
+    (rival
+        .run("stack move -to=deployment -stack=stack-0")
+        .exits(1))
+    .says("is not empty");
     (rival.run("stack move -to=deployment").exits(1)).says("already is a pool named `servers`");
     locally(&mut rival, "plan -detailed-exitcode").exits(0);
     rival.apply("").exits(1).says("it stayed in the folder");
@@ -82,20 +105,31 @@ fn begin_a_move(scene: &Scene, writes: usize) {
     let variable = |name: &str| scene.environment[name].as_str();
     RUNTIME.block_on(async {
         let public = underpin_seal::PublicKey::parse(variable("UNDERPIN_PUBLIC_KEY"));
-        let deployed = Bus::connect(variable("UNDERPIN_NATS_URL"), Identity::Client(public.unwrap()));
+        let deployed = Bus::connect(
+            variable("UNDERPIN_NATS_URL"),
+            Identity::Client(public.unwrap()),
+        );
         let (deployed, local) = (deployed.await.unwrap(), Bus::in_process());
         let path = scene.path(".underpin").canonicalize().unwrap();
         let folder = format!("the folder {}", path.display());
         let options = store::Options {
             key: Key::parse(variable("UNDERPIN_KEY")).unwrap(),
-            backend: Backend::Folder { path, access: Access::Write },
+            backend: Backend::Folder {
+                path,
+                access: Access::Write,
+            },
         };
         let running = store::serve(&local, options).await.unwrap();
         let mut luggage = None;
         for &phase in &[Phase::Expected, Phase::Leaving, Phase::Arrived][..writes] {
             let (bus, peer, stack, other) = match phase {
                 Phase::Leaving => (&local, Peer::StateStore, "default", "the deployment"),
-                _ => (&deployed, Peer::Planner, variable("UNDERPIN_STACK"), &*folder),
+                _ => (
+                    &deployed,
+                    Peer::Planner,
+                    variable("UNDERPIN_STACK"),
+                    &*folder,
+                ),
             };
             let step = pb::Move {
                 id: "interrupted".into(),
@@ -116,7 +150,9 @@ fn begin_a_move(scene: &Scene, writes: usize) {
 }
 
 fn half_moved(deployment: &Deployment, writes: usize) -> Scene {
-    let mut scene = pool().on(deployment).with("UNDERPIN_KEY", &Key::generate().expose());
+    let mut scene = pool()
+        .on(deployment)
+        .with("UNDERPIN_KEY", &Key::generate().expose());
     let name = format!("= \"{}\"", scene.environment["UNDERPIN_STACK"]);
     scene.edit("main.tf", |text| text.replace("= \"servers\"", &name));
     locally(&mut scene, "apply -auto-approve").exits(0);

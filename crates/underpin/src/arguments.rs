@@ -21,7 +21,9 @@ use crate::session::STACK;
 use crate::terminal;
 use crate::workspace::Workspace;
 pub(crate) use habits::{normalise, refuse_terraform_environment};
-pub(crate) use state::{Destination, KeyCommand, RunCommand, StackCommand, StateCommand, StoreCommand};
+pub(crate) use state::{
+    Destination, KeyCommand, RunCommand, StackCommand, StateCommand, StoreCommand,
+};
 
 /// Runs Terraform files for Proxmox VE, Cloud Director and NetBox as transactions.
 #[derive(Debug, Parser)]
@@ -127,6 +129,9 @@ pub(crate) enum LabCommand {
         /// The address to listen on
         #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
         bind: IpAddr,
+        /// The port of the control API. Proxmox VE, NetBox and Cloud Director take the next three [default: any]
+        #[arg(long, value_parser = clap::value_parser!(u16).range(1..=65532))]
+        port: Option<u16>,
     },
 }
 

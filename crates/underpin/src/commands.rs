@@ -19,7 +19,8 @@ use underpin_proto::steer_request::Order;
 use underpin_seal::Key;
 
 use crate::arguments::{
-    Command, KeyCommand, LabCommand, RunCommand, StackCommand, StateCommand, StoreCommand, refuse_terraform_environment,
+    Command, KeyCommand, LabCommand, RunCommand, StackCommand, StateCommand, StoreCommand,
+    refuse_terraform_environment,
 };
 use crate::exit::{Exit, Result};
 use crate::signals::Signals;
@@ -96,7 +97,8 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
             world,
             env_file,
             bind,
-        }) => lab::serve(&world, env_file.as_deref(), bind).await,
+            port,
+        }) => lab::serve(&world, env_file.as_deref(), bind, port).await,
         Command::Doctor(arguments) => return doctor::run(workspace, arguments).await,
         Command::Health(arguments) => return health::run(workspace, arguments).await,
         Command::Setup(arguments) => return setup::run(workspace, arguments).await,

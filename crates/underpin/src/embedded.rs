@@ -10,8 +10,8 @@ use underpin_state_store::{self as store, Access, Backend, OpenError};
 use crate::exit::{Failure, Result};
 use crate::services::{embedded_executor, executor_names, executors};
 use crate::session::{Patience, Purpose};
-use crate::{keys, render};
 use crate::workspace::{KEY, NATS_URL, STATE_DIR, Workspace};
+use crate::{keys, render};
 
 pub(crate) struct Embedded {
     bus: Bus,
@@ -23,7 +23,12 @@ pub(crate) struct Embedded {
 }
 
 impl Embedded {
-    pub(crate) async fn start(bus: &Bus, workspace: &Workspace, purpose: Purpose, patience: &mut Patience) -> Result<Self> {
+    pub(crate) async fn start(
+        bus: &Bus,
+        workspace: &Workspace,
+        purpose: Purpose,
+        patience: &mut Patience,
+    ) -> Result<Self> {
         if purpose == Purpose::Apply {
             refuse_throwaway_state(workspace)?;
         }
@@ -60,9 +65,14 @@ impl Embedded {
                 Err(OpenError::Locked { path, holder }) => (path, holder),
                 opened => return Ok(opened?),
             };
-            let busy = Failure::new(format!("the state in {} is in use by {holder}", path.display()))
-                .detail(self.describe_open_run().await?)
-                .hint("try again once it has ended; an apply can wait for that with `-lock-timeout=5m`");
+            let busy = Failure::new(format!(
+                "the state in {} is in use by {holder}",
+                path.display()
+            ))
+            .detail(self.describe_open_run().await?)
+            .hint(
+                "try again once it has ended; an apply can wait for that with `-lock-timeout=5m`",
+            );
             patience.wait(busy).await?;
         }
     }

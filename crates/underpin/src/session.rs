@@ -41,13 +41,18 @@ pub(crate) struct Session {
 
 impl Session {
     /// For work on the stack that the workspace names.
-    pub(crate) async fn open(workspace: &Workspace, purpose: Purpose, patience: Patience) -> Result<Self> {
+    pub(crate) async fn open(
+        workspace: &Workspace,
+        purpose: Purpose,
+        patience: Patience,
+    ) -> Result<Self> {
         if purpose == Purpose::Validate {
             return Self::connect(workspace, purpose, patience).await;
         }
         let name = stack_name(workspace)?;
         let mut session = Self::connect(workspace, purpose, patience).await?;
-        name.unwrap_or(EMBEDDED_STACK).clone_into(&mut session.stack);
+        name.unwrap_or(EMBEDDED_STACK)
+            .clone_into(&mut session.stack);
         if session.embedded.is_some() {
             check_local_name(name, &session.stacks().await?)?;
         }
@@ -55,7 +60,11 @@ impl Session {
     }
 
     /// For work on no stack in particular.
-    pub(crate) async fn connect(workspace: &Workspace, purpose: Purpose, mut patience: Patience) -> Result<Self> {
+    pub(crate) async fn connect(
+        workspace: &Workspace,
+        purpose: Purpose,
+        mut patience: Patience,
+    ) -> Result<Self> {
         let (bus, embedded) = match workspace.text(NATS_URL)? {
             Some(_) => {
                 let hint = "`underpin key public` prints it, given the deployment's key";
@@ -120,7 +129,9 @@ impl Session {
 
     /// Whether another process is changing the local state that this one reads.
     pub(crate) fn is_driven_elsewhere(&self) -> bool {
-        self.embedded.as_ref().is_some_and(Embedded::is_written_by_another)
+        self.embedded
+            .as_ref()
+            .is_some_and(Embedded::is_written_by_another)
     }
 
     /// For a call that must not wait for an absent planner.
@@ -205,15 +216,19 @@ fn check_local_name(name: Option<&str>, stacks: &[pb::StackSummary]) -> Result<(
     let has = |name| stacks.iter().any(|stack| stack.name == name);
     match name {
         Some(name) if !has(name) => Err(not_local(name)),
-        None if !stacks.is_empty() && !has(EMBEDDED_STACK) => {
-            Err(Failure::new("the local state holds the stacks of a deployment")
-                .hint("choose one with `-stack`; `underpin stack list` shows them"))
-        }
+        None if !stacks.is_empty() && !has(EMBEDDED_STACK) => Err(Failure::new(
+            "the local state holds the stacks of a deployment",
+        )
+        .hint("choose one with `-stack`; `underpin stack list` shows them")),
         _ => Ok(()),
     }
 }
 
 fn not_local(name: &str) -> Failure {
-    Failure::new(format!("the local state has no stack `{name}`, and {NATS_URL} is not set"))
-        .hint(format!("set {NATS_URL}, or give neither `-stack` nor {STACK} to use local state"))
+    Failure::new(format!(
+        "the local state has no stack `{name}`, and {NATS_URL} is not set"
+    ))
+    .hint(format!(
+        "set {NATS_URL}, or give neither `-stack` nor {STACK} to use local state"
+    ))
 }

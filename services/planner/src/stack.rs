@@ -25,7 +25,10 @@ async fn pass_on<C: pb::Call>(planner: Arc<Planner>, request: C) -> Result<C::Re
     Ok(planner.store(&request).await?)
 }
 
-async fn move_stack(planner: Arc<Planner>, request: pb::MoveRequest) -> Result<pb::MoveReply, Refusal> {
+async fn move_stack(
+    planner: Arc<Planner>,
+    request: pb::MoveRequest,
+) -> Result<pb::MoveReply, Refusal> {
     let request = pb::MoveRequest {
         with_credentials: false,
         ..request

@@ -179,7 +179,11 @@ impl Fold<'_> {
     }
 
     /// Makes this the stack's latest run.
-    fn number_run(&mut self, head: &mut pb::row::Stack, summary: pb::RunSummary) -> Result<pb::row::Run> {
+    fn number_run(
+        &mut self,
+        head: &mut pb::row::Stack,
+        summary: pb::RunSummary,
+    ) -> Result<pb::row::Run> {
         head.runs += 1;
         let order = pb::row::RunOrder {
             number: head.runs,

@@ -60,7 +60,13 @@ pub enum Access {
 /// Replays the journal, then answers the state store's calls.
 pub async fn serve(bus: &Bus, options: Options) -> Result<Running, OpenError> {
     let mut store = upkeep::replay(&options).await?;
-    if !matches!(options.backend, Backend::Folder { access: Access::Read, .. }) {
+    if !matches!(
+        options.backend,
+        Backend::Folder {
+            access: Access::Read,
+            ..
+        }
+    ) {
         store.begin().await?;
         store = store.with_view_in(Home::of(&options.backend, options.key))?;
     }

@@ -132,7 +132,10 @@ pub(crate) fn luggage(view: &View, request: &pb::MoveRequest) -> Result<pb::Move
     let mut runs = Vec::new();
     for row in view.scan(&Table::RunOrder.of(&head.name)) {
         if let Some(Kind::RunOrder(order)) = row?.kind {
-            runs.extend(view.run(&head.name, &order.run)?.and_then(|run| run.summary));
+            runs.extend(
+                view.run(&head.name, &order.run)?
+                    .and_then(|run| run.summary),
+            );
         }
     }
     let state = contents(view, head, false)?;

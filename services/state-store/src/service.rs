@@ -19,7 +19,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 const STOPPED: &str = "the state store has stopped";
 
-static COMMITS: Histogram<1> = Histogram::new("journal_commit_seconds", "How long group commits took.", ["outcome"]);
+static COMMITS: Histogram<1> = Histogram::new(
+    "journal_commit_seconds",
+    "How long group commits took.",
+    ["outcome"],
+);
 
 type Pending = (Request, oneshot::Sender<Decision>);
 
@@ -85,11 +89,15 @@ fn router(service: &Arc<Service>) -> Router {
         move |request| handler(service.clone(), request)
     }
     Router::new()
-        .on(with(service, |service, request: pb::AppendRequest| async move {
-            pb::check_stack_name(&request.stack)?;
-            let Verdict { accepted, revision } = service.submit(Request::Append(request)).await?;
-            Ok(pb::AppendReply { accepted, revision })
-        }))
+        .on(with(
+            service,
+            |service, request: pb::AppendRequest| async move {
+                pb::check_stack_name(&request.stack)?;
+                let Verdict { accepted, revision } =
+                    service.submit(Request::Append(request)).await?;
+                Ok(pb::AppendReply { accepted, revision })
+            },
+        ))
         .on(with(service, |service, request| async move {
             let Verdict { accepted, .. } = service.submit(Request::Swap(request)).await?;
             Ok(pb::SwapCellsReply { accepted })
@@ -126,7 +134,10 @@ impl Service {
             .map_err(Refusal::new)
     }
 
-    async fn move_stack(self: Arc<Self>, request: pb::MoveRequest) -> Result<pb::MoveReply, Refusal> {
+    async fn move_stack(
+        self: Arc<Self>,
+        request: pb::MoveRequest,
+    ) -> Result<pb::MoveReply, Refusal> {
         pb::check_stack_name(&request.stack)?;
         self.submit(Request::MoveStack(request.clone())).await?;
         self.ask(queries::luggage, &request).await
@@ -142,9 +153,14 @@ impl Service {
                 Some(store) => store.commit(&requests).await,
                 None => return,
             };
-            let outcome = if decisions.is_ok() { "written" } else { "failed" };
+            let outcome = if decisions.is_ok() {
+                "written"
+            } else {
+                "failed"
+            };
             COMMITS.observe([outcome], started.elapsed());
-            self.failed_write.send_replace(decisions.as_ref().err().cloned());
+            self.failed_write
+                .send_replace(decisions.as_ref().err().cloned());
             let decisions = decisions.unwrap_or_else(|error| vec![Err(error); replies.len()]);
             for (reply, decision) in replies.into_iter().zip(decisions) {
                 let _caller_left = reply.send(decision);

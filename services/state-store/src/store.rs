@@ -23,8 +23,16 @@ pub(crate) const RECEIPTS_KEPT: u64 = 4096;
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(120);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
-static SNAPSHOT_BYTES: Gauge<0> = Gauge::new("snapshot_bytes", "The size of the store's latest snapshot.", []);
-static VIEW_REBUILDS: Counter<0> = Counter::new("view_rebuilds", "Views that were lost while the store ran.", []);
+static SNAPSHOT_BYTES: Gauge<0> = Gauge::new(
+    "snapshot_bytes",
+    "The size of the store's latest snapshot.",
+    [],
+);
+static VIEW_REBUILDS: Counter<0> = Counter::new(
+    "view_rebuilds",
+    "Views that were lost while the store ran.",
+    [],
+);
 
 /// A request's verdict, or why it makes no sense.
 pub(crate) type Decision = Result<Verdict, String>;

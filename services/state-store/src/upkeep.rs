@@ -92,7 +92,9 @@ pub(crate) async fn replay(options: &Options) -> Result<Store> {
             Access::Read => Store::replay(FolderJournal::reader(path, key)).await,
             Access::Write => Store::replay(FolderJournal::writer(path, key)?).await,
         },
-        Backend::JetStream { nats, .. } => Store::replay(StreamJournal::connect(nats, key).await?).await,
+        Backend::JetStream { nats, .. } => {
+            Store::replay(StreamJournal::connect(nats, key).await?).await
+        }
     }
 }
 

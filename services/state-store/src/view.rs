@@ -7,7 +7,11 @@ use crate::{Backend, journal};
 use prost::Message;
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
-use std::{fmt::Display, os::unix::fs::DirBuilderExt, path::{Path, PathBuf}};
+use std::{
+    fmt::Display,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 use underpin_proto::{self as pb, row::Kind};
 use underpin_seal::Key;
 use uuid::Uuid;
@@ -43,7 +47,11 @@ impl Home {
             Backend::Folder { path, .. } => (path.join(journal::VIEW_FOLDER), false),
             Backend::JetStream { view_folder, .. } => (view_folder.clone(), true),
         };
-        Self { folder, is_shared, key }
+        Self {
+            folder,
+            is_shared,
+            key,
+        }
     }
 
     /// Removes the views that no process uses. sled does not promise that they survive a power
@@ -257,7 +265,9 @@ impl Rows for Draft<'_> {
 
     fn under(&self, prefix: &RowKey) -> Result<Vec<pb::Row>> {
         let base = self.base.under(prefix)?.into_iter();
-        let mut rows: Changes = base.filter_map(|row| Some((RowKey::of(&row)?, Some(row)))).collect();
+        let mut rows: Changes = base
+            .filter_map(|row| Some((RowKey::of(&row)?, Some(row))))
+            .collect();
         let changes = self.changes.range(prefix.clone()..);
         let changes = changes.take_while(|(at, _)| at.as_bytes().starts_with(prefix.as_bytes()));
         rows.extend(changes.map(|(at, row)| (at.clone(), row.clone())));

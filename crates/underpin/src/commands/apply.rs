@@ -27,7 +27,9 @@ pub(super) async fn apply(
             .hint("give only flags; `-chdir=DIR` chooses the folder"));
     }
     let patience = Patience::of(applying.lock_timeout);
-    let mut session = signals.cancel(Session::open(workspace, Purpose::Apply, patience)).await?;
+    let mut session = signals
+        .cancel(Session::open(workspace, Purpose::Apply, patience))
+        .await?;
     let request = pb::PlanRequest {
         for_apply: true,
         ..plan::request(&session, &applying.planning, destroy)
@@ -67,7 +69,9 @@ async fn attempt(
         return Ok(exit);
     }
     let latest = signals.cancel(latest_run(session)).await?;
-    let plan = signals.cancel(approved_plan(session, request, applying)).await?;
+    let plan = signals
+        .cancel(approved_plan(session, request, applying))
+        .await?;
     if !plan.open_run.is_empty() {
         let taken = Failure::new(format!("run {} took the stack just now", plan.open_run));
         return Err(Setback::Busy(taken.hint(WAIT)));
@@ -90,7 +94,11 @@ async fn attempt(
         && let Err(failure) = print_outputs(session).await
     {
         // The run has committed, and the exit code must say so.
-        terminal::diagnose(&failure.hint("`underpin output` prints the outputs").diagnostics);
+        terminal::diagnose(
+            &failure
+                .hint("`underpin output` prints the outputs")
+                .diagnostics,
+        );
     }
     Ok(exit)
 }
@@ -121,7 +129,8 @@ async fn settle_open_run(
     let Some(run) = &found.run else {
         return Ok(None);
     };
-    let (announcement, order) = decide(run, found.alive, found.same_inputs).map_err(Setback::Busy)?;
+    let (announcement, order) =
+        decide(run, found.alive, found.same_inputs).map_err(Setback::Busy)?;
     terminal::tell(&format!("{}\n", escape(&announcement)));
     let mut follower = Follower::new(session, &run.id);
     follower.catch_up().await?;

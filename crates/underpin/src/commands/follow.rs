@@ -92,7 +92,11 @@ impl<'a> Follower<'a> {
     }
 
     /// The run and its report, once it has ended or halted.
-    fn take_in(&mut self, news: pb::WatchReply, bar: &ProgressBar) -> Result<Option<(pb::RunSummary, pb::RunReport)>> {
+    fn take_in(
+        &mut self,
+        news: pb::WatchReply,
+        bar: &ProgressBar,
+    ) -> Result<Option<(pb::RunSummary, pb::RunReport)>> {
         self.cursor = news.cursor;
         self.show(&news, bar);
         let mut run = news

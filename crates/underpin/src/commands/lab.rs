@@ -10,18 +10,27 @@ use crate::exit::{Context, Result};
 use crate::signals::Signals;
 use crate::{submitter, terminal};
 
-pub(super) async fn serve(world: &Path, env_file: Option<&Path>, bind: IpAddr) -> Result<()> {
+pub(super) async fn serve(
+    world: &Path,
+    env_file: Option<&Path>,
+    bind: IpAddr,
+    first_port: Option<u16>,
+) -> Result<()> {
     let unusable = format!("cannot use the world file {}", world.display());
     let text =
         String::from_utf8(submitter::read_file(world).context(&unusable)?).context(&unusable)?;
     let world = World::from_json(&text).context(&unusable)?;
 
     let mut signals = Signals::catch()?;
+    let port = |offset| first_port.map_or(0, |first| first + offset);
     let lab = Lab::start_with(
         world,
         Options {
             bind,
-            ..Options::default()
+            control_port: port(0),
+            proxmox_port: port(1),
+            netbox_port: port(2),
+            vcd_port: port(3),
         },
     )
     .await;

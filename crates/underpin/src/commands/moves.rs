@@ -28,7 +28,10 @@ impl Side {
         let server = url.rsplit('@').next().unwrap_or_default();
         let session = Session::open(workspace, Purpose::Read, Patience::default()).await?;
         Ok(Self {
-            place: format!("the stack `{}` of the deployment at {server}", session.stack),
+            place: format!(
+                "the stack `{}` of the deployment at {server}",
+                session.stack
+            ),
             session,
             is_local: false,
         })
@@ -36,11 +39,18 @@ impl Side {
 
     async fn local(workspace: &Workspace, purpose: Purpose, deployed_name: &str) -> Result<Self> {
         let mut workspace = workspace.clone();
-        workspace.environment.retain(|name, _| name != NATS_URL && name != STACK);
+        workspace
+            .environment
+            .retain(|name, _| name != NATS_URL && name != STACK);
         let mut session = Session::connect(&workspace, purpose, Patience::default()).await?;
         // A folder that a deployment's backup was restored into has that deployment's names.
         let is_named = (session.stacks().await?.iter()).any(|stack| stack.name == deployed_name);
-        session.stack = if is_named { deployed_name } else { EMBEDDED_STACK }.to_owned();
+        session.stack = if is_named {
+            deployed_name
+        } else {
+            EMBEDDED_STACK
+        }
+        .to_owned();
         Ok(Self {
             session,
             place: format!("the folder {}", workspace.state_folder().display()),
@@ -65,7 +75,11 @@ struct Mover<'a> {
 }
 
 impl Mover<'_> {
-    async fn enter(&self, phase: Phase, luggage: Option<pb::Luggage>) -> Result<Option<pb::Luggage>> {
+    async fn enter(
+        &self,
+        phase: Phase,
+        luggage: Option<pb::Luggage>,
+    ) -> Result<Option<pb::Luggage>> {
         let (side, other) = match phase {
             Phase::Expected | Phase::Arrived | Phase::Declined => (self.destination, self.source),
             Phase::Leaving | Phase::Left | Phase::Stayed => (self.source, self.destination),
@@ -132,7 +146,8 @@ pub(super) async fn move_stack(workspace: &Workspace, to: Destination) -> Result
     }
     let unfinished = |failure: Failure| {
         let place = begun.map_or(&destination.place, |step| &step.other_place);
-        let hint = format!("the move to {place} is unfinished: run it again, with the same settings");
+        let hint =
+            format!("the move to {place} is unfinished: run it again, with the same settings");
         failure.hint(hint).needing_attention()
     };
     if let Err(failure) = mover.carry().await {
@@ -150,11 +165,14 @@ pub(super) async fn move_stack(workspace: &Workspace, to: Destination) -> Result
 }
 
 async fn movable(source: &Side) -> Result<pb::StackSummary> {
-    let refuse = |why| Failure::new(format!("there is nothing to move in {}", source.place)).detail(why);
+    let refuse =
+        |why| Failure::new(format!("there is nothing to move in {}", source.place)).detail(why);
     let found = source.session.summary().await?;
     let found = found.ok_or_else(|| refuse("It has never been applied.".to_owned()))?;
     match found.latest_move.as_ref().and_then(pb::Move::absence) {
-        Some(why) if departure(&found).is_none() => Err(refuse(format!("The stack is not here: {why}."))),
+        Some(why) if departure(&found).is_none() => {
+            Err(refuse(format!("The stack is not here: {why}.")))
+        }
         _ => Ok(found),
     }
 }

@@ -32,7 +32,9 @@ pub(super) async fn remove(workspace: &Workspace) -> Result<()> {
         let request = pb::RemoveStackRequest { stack };
         session.call(&request).await.map_err(|failure| {
             if is_full {
-                failure.hint("`underpin destroy` removes its objects; `underpin state rm` forgets them")
+                failure.hint(
+                    "`underpin destroy` removes its objects; `underpin state rm` forgets them",
+                )
             } else {
                 failure
             }

@@ -32,7 +32,9 @@ pub(super) async fn back_up(workspace: &Workspace, file: &Path) -> Result<()> {
         write_new(file, &bytes).context(format!("cannot create {}", file.display()))?;
     }
     let contents = totals(&contents);
-    terminal::tell(&format!("Backed up {contents}. Restoring needs the key {key}.\n"));
+    terminal::tell(&format!(
+        "Backed up {contents}. Restoring needs the key {key}.\n"
+    ));
     Ok(())
 }
 
@@ -90,16 +92,20 @@ pub(super) async fn rotate_key(workspace: &Workspace) -> Result<()> {
 
 fn options(workspace: &Workspace, access: Access) -> Result<store::Options> {
     let missing = || {
-        keys::missing("this needs the store's key".to_owned())
-            .hint(format!("set {KEY}; for a deployment, use the state store's settings"))
+        keys::missing("this needs the store's key".to_owned()).hint(format!(
+            "set {KEY}; for a deployment, use the state store's settings"
+        ))
     };
     let key = keys::find(workspace)?.ok_or_else(missing)?;
     let path = workspace.state_folder();
     let backend = if workspace.setting(NATS_URL).is_some() {
         nats::journal(workspace, path)?
     } else if workspace.setting(STACK).is_some() {
-        return Err(Failure::new(format!("a stack is named, but {NATS_URL} is not set"))
-            .hint(format!("this command takes a whole store: set {NATS_URL}, or name no stack")));
+        return Err(
+            Failure::new(format!("a stack is named, but {NATS_URL} is not set")).hint(format!(
+                "this command takes a whole store: set {NATS_URL}, or name no stack"
+            )),
+        );
     } else {
         Backend::Folder { path, access }
     };

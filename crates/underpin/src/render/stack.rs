@@ -28,7 +28,10 @@ pub(crate) fn stack(stack: &pb::StackSummary) -> String {
     line("outputs:", stack.outputs.to_string());
     if let Some(run) = &stack.latest_run {
         let status = status_name(run.status());
-        line("last run:", format!("{}, {status}, {}", run.id, origin(run)));
+        line(
+            "last run:",
+            format!("{}, {status}, {}", run.id, origin(run)),
+        );
     }
     if let Some(step) = &stack.latest_move {
         let direction = match step.phase() {
@@ -38,7 +41,10 @@ pub(crate) fn stack(stack: &pb::StackSummary) -> String {
             Phase::Stayed => "called off; it was to go to",
         };
         let (place, by, at) = (&step.other_place, &step.moved_by, time(step.unix_millis));
-        line("last move:", format!("{direction} {place}, by {by} at {at}"));
+        line(
+            "last move:",
+            format!("{direction} {place}, by {by} at {at}"),
+        );
     }
     text
 }

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use underpin_bus::{CallError, Peer, Refusal};
 use underpin_proto::{self as pb, answer, question, record};
 
 use super::Runs;
+
+/// A busy submitter may seem lost for a moment. A dead one costs this much.
+const SUBMITTER_PATIENCE: Duration = Duration::from_secs(3);
 
 impl Runs {
     pub(super) async fn examine(
@@ -41,6 +45,16 @@ impl Runs {
         })
     }
 
+    async fn ask(
+        &self,
+        submitter: &Peer,
+        question: &pb::Question,
+    ) -> Result<pb::Answer, CallError> {
+        let bus = &self.planner.bus;
+        bus.call_patiently(submitter, question, SUBMITTER_PATIENCE)
+            .await
+    }
+
     async fn answers_alike(
         &self,
         bundle: &[pb::Exchange],
@@ -57,7 +71,7 @@ impl Runs {
             ) {
                 continue;
             }
-            let now = self.planner.bus.call(submitter, question).await?;
+            let now = self.ask(submitter, question).await?;
             if essence(now) != essence(then.clone()) {
                 return Ok(false);
             }
@@ -84,7 +98,7 @@ impl Runs {
         let question = pb::Question {
             kind: Some(question::Kind::Environment(names)),
         };
-        match self.planner.bus.call(&submitter, &question).await {
+        match self.ask(&submitter, &question).await {
             Ok(pb::Answer {
                 kind: Some(answer::Kind::Variables(variables)),
             }) => variables.values,

@@ -31,7 +31,11 @@ struct Deed {
 
 impl Fold<'_> {
     /// Takes out the cells that go with a stack, so that nobody uses them here meanwhile.
-    pub(super) fn pack_cells(&mut self, stack: &str, with_credentials: bool) -> Result<Vec<pb::Cell>> {
+    pub(super) fn pack_cells(
+        &mut self,
+        stack: &str,
+        with_credentials: bool,
+    ) -> Result<Vec<pb::Cell>> {
         let mut packed = self.pools_of(stack)?;
         // While another stack is here, it may need the one live token.
         let heads = self.0.under(&Table::Head.all())?;

@@ -5,8 +5,8 @@
 //! most one store can apply a stack, and at least one holds it, wherever the mover dies.
 
 use super::{Fold, Result, invalid};
-use crate::keys::{RowKey, Table};
 use crate::head::Head;
+use crate::keys::{RowKey, Table};
 use crate::view::Rows;
 use underpin_proto::{self as pb, r#move::Phase, row::Kind};
 
@@ -51,7 +51,9 @@ impl Fold<'_> {
             head.check_present()?;
         }
         self.check_vacant(&head)?;
-        if let Some(expected) = (head.latest_move.as_mut()).filter(|it| it.phase() == Phase::Expected) {
+        if let Some(expected) =
+            (head.latest_move.as_mut()).filter(|it| it.phase() == Phase::Expected)
+        {
             expected.set_phase(Phase::Declined);
         }
         self.empty(&mut head)?;
@@ -60,12 +62,15 @@ impl Fold<'_> {
     }
 
     fn expect(&mut self, head: &mut pb::row::Stack, step: &pb::Move) -> Result<()> {
-        let is_in_another_move = head.latest_move.as_ref().is_some_and(|it| match it.phase() {
-            Phase::Leaving => true,
-            // The same source asks again if its mover died before it froze the stack.
-            Phase::Expected => it.other_place != step.other_place,
-            _ => false,
-        });
+        let is_in_another_move = head
+            .latest_move
+            .as_ref()
+            .is_some_and(|it| match it.phase() {
+                Phase::Leaving => true,
+                // The same source asks again if its mover died before it froze the stack.
+                Phase::Expected => it.other_place != step.other_place,
+                _ => false,
+            });
         if is_in_another_move {
             head.check_present()?;
         }

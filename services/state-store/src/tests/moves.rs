@@ -7,7 +7,11 @@ const USED_IDS: &str = "proxmox/lab/used-ids";
 const TOKEN: &str = "vcd/service-account/a";
 
 impl Opened {
-    async fn enter(&self, phase: Phase, luggage: Option<pb::Luggage>) -> Result<pb::MoveReply, CallError> {
+    async fn enter(
+        &self,
+        phase: Phase,
+        luggage: Option<pb::Luggage>,
+    ) -> Result<pb::MoveReply, CallError> {
         self.try_call(step(phase, luggage)).await
     }
 
@@ -33,16 +37,26 @@ fn step(phase: Phase, luggage: Option<pb::Luggage>) -> pb::MoveRequest {
 
 #[tokio::test]
 async fn a_move_is_decided_once_and_survives_restarts() {
-    for (verdict, other) in [(Phase::Arrived, Phase::Declined), (Phase::Declined, Phase::Arrived)] {
+    for (verdict, other) in [
+        (Phase::Arrived, Phase::Declined),
+        (Phase::Declined, Phase::Arrived),
+    ] {
         let (from, to) = (Place::folder(), Place::folder());
         let (source, destination) = (from.open().await, to.open().await);
         source.add([started("one"), put("a"), ended("one")]).await;
         let cells = [(USED_IDS, 0, Some("[[100,101]]")), (TOKEN, 0, Some("live"))];
         assert!(source.swap("", &cells).await);
-        assert!(destination.swap("", &[(USED_IDS, 0, Some("[[200,200]]"))]).await);
+        assert!(
+            destination
+                .swap("", &[(USED_IDS, 0, Some("[[200,200]]"))])
+                .await
+        );
 
         let unexpected = Some(pb::Luggage::default());
-        destination.enter(Phase::Arrived, unexpected).await.unwrap_err();
+        destination
+            .enter(Phase::Arrived, unexpected)
+            .await
+            .unwrap_err();
         destination.enter(Phase::Expected, None).await.unwrap();
         source.enter(Phase::Leaving, None).await.unwrap();
         source.stop().await;
@@ -103,10 +117,17 @@ async fn no_old_plan_or_append_fits_a_new_stack_of_a_removed_ones_name() {
     let place = Place::folder();
     let store = place.open().await;
     store.add([put("a"), remove("a")]).await;
-    store.call(pb::RemoveStackRequest { stack: STACK.into() }).await;
+    store
+        .call(pb::RemoveStackRequest {
+            stack: STACK.into(),
+        })
+        .await;
     assert_eq!(store.call(pb::StacksRequest::default()).await.stacks, []);
     assert!(store.load().await.state_revision > 2);
     assert!(!store.call(append(2, "late", [put("b")])).await.accepted);
     store.add([put("c")]).await;
-    assert_eq!(store.call(pb::StacksRequest::default()).await.stacks[0].resources, 1);
+    assert_eq!(
+        store.call(pb::StacksRequest::default()).await.stacks[0].resources,
+        1
+    );
 }

@@ -14,7 +14,8 @@ async fn a_backup_with_any_byte_changed_or_missing_restores_nothing() {
         key: place.key.clone(),
         ..Place::folder()
     };
-    let into_target = async |bytes: &[u8]| restore(target.options(Access::Write), bytes, "copy").await;
+    let into_target =
+        async |bytes: &[u8]| restore(target.options(Access::Write), bytes, "copy").await;
     for at in 0..backup.len() {
         let mut changed = backup.clone();
         changed[at] ^= 1;
@@ -31,7 +32,9 @@ async fn a_backup_with_any_byte_changed_or_missing_restores_nothing() {
 async fn real_rotation_that_died_before_its_purge_is_finished_by_the_next() {
     let mut place = Place::stream();
     place.open().await.add([put("a")]).await;
-    let connection = Connection::open(&place.nats.as_ref().unwrap().url()).await.unwrap();
+    let connection = Connection::open(&place.nats.as_ref().unwrap().url())
+        .await
+        .unwrap();
     let jetstream = &connection.jetstream;
     let first = async || {
         let stream = jetstream.get_stream(STREAM).await.unwrap();
@@ -39,7 +42,9 @@ async fn real_rotation_that_died_before_its_purge_is_finished_by_the_next() {
         (stream.get_raw_message(sequence).await.unwrap(), stream)
     };
     let (new, old) = (Key::generate(), first().await.0);
-    rotate_key(place.options(Access::Write), new.clone()).await.unwrap();
+    rotate_key(place.options(Access::Write), new.clone())
+        .await
+        .unwrap();
     let (rotated, stream) = first().await;
     stream.purge().await.unwrap();
     for frame in [old, rotated] {
@@ -49,7 +54,9 @@ async fn real_rotation_that_died_before_its_purge_is_finished_by_the_next() {
 
     let is_wrong_key = |error: &OpenError| matches!(error, OpenError::WrongKey { .. });
     place.assert_refused(is_wrong_key).await;
-    rotate_key(place.options(Access::Write), new.clone()).await.unwrap();
+    rotate_key(place.options(Access::Write), new.clone())
+        .await
+        .unwrap();
     place.assert_refused(is_wrong_key).await;
     place.key = new;
     assert_eq!(place.open().await.addresses().await, ["a"]);
