@@ -1,5 +1,6 @@
 //! Every service as a process of its own, over a real NATS server on loopback.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -23,9 +24,9 @@ const SERVICES: [&str; 7] = [
 pub(crate) struct Deployment {
     pub(super) url: String,
     pub(super) public_key: String,
-    environment: Vec<(&'static str, String)>,
+    environment: Vec<(String, String)>,
     services: Vec<(&'static str, Process)>,
-    _nats: Process,
+    nats: Process,
     logs: Vec<Log>,
     stacks: AtomicU32,
     folder: TempDir,
@@ -33,7 +34,7 @@ pub(crate) struct Deployment {
 
 impl Deployment {
     /// The services get these variables, besides what they need to find each other.
-    pub(crate) fn start(variables: &[(&'static str, &str)]) -> Self {
+    pub(crate) fn start(variables: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = Command::new(setting("UNDERPIN_TEST_NATS_SERVER"));
         command.args([
@@ -61,7 +62,7 @@ impl Deployment {
             .args(["key", "public"])
             .env("UNDERPIN_KEY", &key));
 
-        let mut environment = vec![
+        let common = [
             ("UNDERPIN_NATS_URL", url.clone()),
             ("UNDERPIN_KEY", key),
             (
@@ -69,18 +70,20 @@ impl Deployment {
                 folder.path().join("view").display().to_string(),
             ),
         ];
-        environment.extend(
-            variables
-                .iter()
-                .map(|&(name, value)| (name, value.to_owned())),
-        );
+        let given = variables
+            .iter()
+            .map(|&(name, value)| (name, value.to_owned()));
+        let environment = common.into_iter().chain(given);
+        let environment = environment
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
         let mut deployment = Self {
             url,
             public_key,
             environment,
             services: Vec::new(),
             logs: vec![nats.log()],
-            _nats: nats,
+            nats,
             stacks: AtomicU32::new(0),
             folder,
         };
@@ -136,6 +139,56 @@ impl Deployment {
     pub(crate) fn times_logged(&self, text: &str) -> usize {
         let times = |log: &Log| log.read().stderr.matches(text).count();
         self.logs.iter().map(times).sum()
+    }
+
+    /// What each living replica of a service has logged.
+    pub(crate) fn logs_of(&self, service: &str) -> Vec<String> {
+        let replicas = self.services.iter().filter(|(name, _)| *name == service);
+        replicas
+            .map(|(_, process)| process.log().read().stderr)
+            .collect()
+    }
+
+    /// Sends a signal to every replica of a service.
+    pub(crate) fn signal(&self, service: &str, signal: Signal) {
+        let replicas = self.services.iter().filter(|(name, _)| *name == service);
+        replicas.for_each(|(_, process)| process.signal(signal));
+    }
+
+    /// Ends every service with SIGTERM, the state store last. Returns what each has logged.
+    pub(crate) fn stop(&mut self) -> Vec<String> {
+        let is_store = |(name, _): &(&str, Process)| *name == "state-store";
+        self.services.sort_by_key(is_store);
+        let stop = |(_, service): (_, Process)| {
+            service.signal(Signal::TERM);
+            service.finish().exits(0).stderr
+        };
+        self.services.drain(..).map(stop).collect()
+    }
+
+    pub(crate) fn signal_nats(&self, signal: Signal) {
+        self.nats.signal(signal);
+    }
+
+    /// All that a service inherits.
+    pub(crate) fn environment(&self) -> &[(String, String)] {
+        &self.environment
+    }
+
+    /// NATS's files, the view and all logs are below this.
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// What the services are started with.
+    pub(crate) fn variable(&self, name: &str) -> &str {
+        let mut variables = self.environment.iter().rev();
+        &variables.find(|(each, _)| each == name).unwrap().1
+    }
+
+    /// For the services that start from now on.
+    pub(crate) fn set_variable(&mut self, name: &str, value: &str) {
+        self.environment.push((name.to_owned(), value.to_owned()));
     }
 
     pub(super) fn new_stack_name(&self) -> String {

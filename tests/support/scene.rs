@@ -37,7 +37,7 @@ impl Scene {
         Self::in_world(source, &world.to_string())
     }
 
-    fn in_world(source: &Path, world: &str) -> Self {
+    pub(crate) fn in_world(source: &Path, world: &str) -> Self {
         let world = World::from_json(world);
         let lab = RUNTIME.block_on(Lab::start(world.unwrap())).unwrap();
         let root = TempDir::new().unwrap();

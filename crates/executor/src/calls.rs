@@ -1,6 +1,7 @@
 //! The requests that an executor answers.
 
 use crate::Problem;
+use crate::checkup::check_targets;
 use crate::service::{Planning, Service};
 use crate::wire::{self, diagnostics};
 use std::sync::Arc;
@@ -31,7 +32,12 @@ pub(crate) fn router(service: &Arc<Service>) -> Router {
             .map(|dialect| wire::dialect(dialect))
             .collect(),
     };
+    let checked = service.clone();
     Router::new()
+        .on(move |request: pb::CheckTargetsRequest| {
+            let service = checked.clone();
+            async move { Ok(check_targets(&service, request).await?) }
+        })
         .on(move |_: pb::DescribeRequest| std::future::ready(Ok(description.clone())))
         .on::<pb::CompareRequest, _, _>(answer!(compare, CompareReply))
         .on::<pb::ReadDataRequest, _, _>(answer!(read_data, ReadDataReply))

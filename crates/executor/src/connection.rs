@@ -5,7 +5,7 @@ use crate::service::{Planning, Recent};
 use crate::session::Memory;
 use crate::{
     Action, Cells, Comparison, Dialect, Done, Failure, Impact, Job, Object, Operation, Outcome,
-    Presence, Problem, Query, Session, Subject, Target, Task, Tombstone,
+    Presence, Problem, Query, Session, Settings, Subject, Target, Task, Tombstone,
 };
 use futures::FutureExt;
 use std::panic::AssertUnwindSafe;
@@ -15,6 +15,9 @@ use underpin_values::Value;
 
 pub(crate) struct Connection {
     pub(crate) endpoint: String,
+    /// The credentials are the executor's own.
+    pub(crate) is_lent: bool,
+    ignored_settings: Vec<Problem>,
     target: Arc<dyn Target>,
     dialect: Arc<Dialect>,
     secrets: Secrets,
@@ -27,11 +30,14 @@ impl Connection {
         target: Arc<dyn Target>,
         dialect: Arc<Dialect>,
         secrets: Secrets,
-        cells: Cells,
+        settings: &Settings,
     ) -> Self {
+        let cells = settings.cells().clone();
         target.use_cells(&cells);
         Self {
             endpoint: target.endpoint(),
+            is_lent: settings.is_lent,
+            ignored_settings: settings.warnings.clone(),
             target,
             dialect,
             secrets,
@@ -70,7 +76,18 @@ impl Connection {
         if session.shared::<Warned>("").0.swap(true, Ordering::Relaxed) {
             return Vec::new();
         }
-        self.target.warnings()
+        self.all_warnings()
+    }
+
+    fn all_warnings(&self) -> Vec<Problem> {
+        [self.target.warnings(), self.ignored_settings.clone()].concat()
+    }
+
+    pub(crate) async fn check(&self, types: Option<&[String]>) -> Vec<Problem> {
+        let checked = self.target.check(types).await;
+        let problems = checked.unwrap_or_else(|problem| vec![problem]).into_iter();
+        let problems = problems.map(|problem| self.secrets.scrubbed(problem));
+        problems.chain(self.all_warnings()).collect()
     }
 
     pub(crate) async fn compare(

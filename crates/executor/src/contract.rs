@@ -40,6 +40,13 @@ pub trait Target: Send + Sync + 'static {
     /// Called once, before any request: for a login that keeps something in the store.
     fn use_cells(&self, _cells: &Cells) {}
 
+    /// Logs in, and reports what the login may not do. Never writes.
+    ///
+    /// `types` are the resource types that the files manage here, or `None` if there are no files.
+    async fn check(&self, _types: Option<&[String]>) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
+    }
+
     /// One comparison for each subject, in order. Never writes.
     async fn compare(
         &self,

@@ -1,6 +1,7 @@
+use crate::held::{Held, Login};
 use crate::secrets::Secrets;
 use crate::{Object, Problem};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 use underpin_values::{Schema, Value};
 
 /// One provider's vocabulary, over a range of its versions.
@@ -15,6 +16,8 @@ pub struct Dialect {
     pub(crate) fallbacks: Vec<(String, String)>,
     pub(crate) other_variables: Vec<String>,
     pub(crate) file_settings: Vec<String>,
+    pub(crate) login: Option<Login>,
+    pub(crate) held: Option<Arc<Held>>,
     pub(crate) resources: BTreeMap<String, Schema>,
     pub(crate) schema_versions: BTreeMap<String, u64>,
     pub(crate) data_sources: BTreeMap<String, Schema>,
@@ -67,6 +70,12 @@ impl Dialect {
         self
     }
 
+    /// Lets a deployed executor hold credentials for this provider, and `doctor` check them.
+    pub fn login(mut self, login: Login) -> Self {
+        self.login = Some(login);
+        self
+    }
+
     pub fn resource(mut self, type_name: &str, schema: Schema) -> Self {
         self.resources.insert(type_name.to_owned(), schema);
         self
@@ -85,6 +94,19 @@ impl Dialect {
 }
 
 impl Dialect {
+    pub(crate) fn variable_of(&self, setting: &str) -> Option<&str> {
+        let found = self.fallbacks.iter().find(|(name, _)| name == setting);
+        found.map(|(_, variable)| variable.as_str())
+    }
+
+    /// The ways to give a setting, for people.
+    pub(crate) fn spellings(&self, setting: &str) -> String {
+        match self.variable_of(setting) {
+            Some(variable) => format!("`{setting}` and {variable}"),
+            None => format!("`{setting}`"),
+        }
+    }
+
     fn version_of(&self, type_name: &str) -> u64 {
         self.schema_versions.get(type_name).copied().unwrap_or(0)
     }

@@ -6,10 +6,12 @@
 
 mod calls;
 mod cells;
+mod checkup;
 mod comparison;
 mod connection;
 mod contract;
 mod dialect;
+mod held;
 pub mod http;
 mod lease;
 mod marker;
@@ -33,6 +35,7 @@ pub use cells::{Cell, Cells};
 pub use comparison::{Claim, Comparison, Difference, Ignored, Limit, Subject, Work};
 pub use contract::{Executor, Query, Target, Tombstone};
 pub use dialect::Dialect;
+pub use held::{Login, provider_variables, with_credentials};
 pub use marker::Marker;
 pub use object::Object;
 pub use poll::Poll;

@@ -22,6 +22,17 @@ pub(crate) struct Provider {
     pub(crate) target: String,
 }
 
+impl Provider {
+    /// As if the files had no block for it, and the submitter no variables.
+    pub(crate) fn empty(dialect: &Dialect) -> Self {
+        Self {
+            dialect: dialect.name.clone(),
+            settings: dialect.settings.empty_value(),
+            ..Self::default()
+        }
+    }
+}
+
 /// One request of a plan.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Planning<'a> {
@@ -78,7 +89,7 @@ impl Service {
                 let secrets = Secrets::of_settings(&settings.values);
                 let target = self.executor.connect(&settings).await;
                 let target = target.map_err(|problem| secrets.scrubbed(problem))?;
-                let new = Connection::new(target, dialect.clone(), secrets, self.cells.clone());
+                let new = Connection::new(target, dialect.clone(), secrets, &settings);
                 self.connections.get_or_insert(settings, Arc::new(new))
             }
         };

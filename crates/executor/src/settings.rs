@@ -10,12 +10,29 @@ pub struct Settings {
     fallbacks: Vec<(String, String)>,
     pub(crate) values: Value,
     environment: BTreeMap<String, String>,
-    files: BTreeMap<String, Vec<u8>>,
+    pub(crate) files: BTreeMap<String, Vec<u8>>,
+    /// The credentials are the executor's own.
+    pub(crate) is_lent: bool,
+    /// About what the submitter set in vain.
+    pub(crate) warnings: Vec<Problem>,
     cells: Cells,
 }
 
 impl Settings {
     pub(crate) fn resolve(
+        dialect: &Dialect,
+        provider: &Provider,
+        cells: &Cells,
+    ) -> Result<Self, Problem> {
+        let submitted = Self::submitted(dialect, provider, cells)?;
+        match &dialect.held {
+            Some(held) => held.complete(dialect, submitted),
+            None => Ok(submitted),
+        }
+    }
+
+    /// Without anything that the executor holds.
+    pub(crate) fn submitted(
         dialect: &Dialect,
         provider: &Provider,
         cells: &Cells,
@@ -45,6 +62,8 @@ impl Settings {
             values: dialect.settings.mark_sensitive(&values),
             environment: provider.environment.clone(),
             files: provider.files.clone(),
+            is_lent: false,
+            warnings: Vec::new(),
             cells: cells.clone(),
         })
     }

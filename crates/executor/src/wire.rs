@@ -238,18 +238,16 @@ pub(crate) fn dialect(dialect: &Dialect) -> pb::Dialect {
     };
     let fallbacks = dialect.fallbacks.iter().map(|(_, variable)| variable);
     let variables: BTreeSet<_> = fallbacks.chain(&dialect.other_variables).cloned().collect();
-    let file_settings = dialect.file_settings.iter().map(|attribute| {
-        let fallback = dialect
-            .fallbacks
-            .iter()
-            .find(|(setting, _)| setting == attribute);
-        pb::dialect::FileSetting {
+    let file_settings = dialect
+        .file_settings
+        .iter()
+        .map(|attribute| pb::dialect::FileSetting {
             attribute: attribute.clone(),
-            variable: fallback
-                .map(|(_, variable)| variable.clone())
-                .unwrap_or_default(),
-        }
-    });
+            variable: dialect
+                .variable_of(attribute)
+                .unwrap_or_default()
+                .to_owned(),
+        });
     pb::Dialect {
         name: dialect.name.clone(),
         sources: dialect.sources.clone(),

@@ -1,5 +1,6 @@
 //! Which executors there are, and how they and the planner are set up.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use underpin_bus::Bus;
 use underpin_executor::Executor;
 use underpin_seal::Key;
 
-use crate::exit::Result;
+use crate::exit::{Failure, Result};
 use crate::workspace::Workspace;
 
 /// The targets' own limits bind long before this does.
@@ -43,9 +44,38 @@ pub(crate) async fn embedded_executor(
 pub(crate) async fn deployed_executor(
     bus: &Bus,
     executor: Arc<dyn Executor>,
-    _workspace: &Workspace,
+    workspace: &Workspace,
 ) -> Result<underpin_executor::Running> {
-    embedded_executor(bus, executor).await
+    let slots = workspace.number::<NonZeroU16>("UNDERPIN_EXECUTOR_SLOTS")?;
+    let options = underpin_executor::Options {
+        slots: slots.map_or(EXECUTOR_SLOTS, |slots| slots.get().into()),
+    };
+    let environment = provider_environment(&*executor, workspace)?;
+    let holding = underpin_executor::with_credentials(executor, &environment).await;
+    let executor = holding.map_err(|problem| {
+        Failure::new(format!("cannot use this executor's credentials: {problem}"))
+            .hint(problem.hint)
+    })?;
+    Ok(underpin_executor::serve(bus, executor, options).await?)
+}
+
+fn provider_environment(
+    executor: &dyn Executor,
+    workspace: &Workspace,
+) -> Result<BTreeMap<String, String>> {
+    let names = underpin_executor::provider_variables(executor);
+    // VCD_API_TOKEN_FILE keeps the meaning that its provider gives it.
+    let is_free = |name: &&String| !names.contains(&format!("{name}_FILE"));
+    let workspace = workspace
+        .clone()
+        .with_files_of(names.iter().filter(is_free))?;
+    let mut environment = BTreeMap::new();
+    for name in names {
+        if let Some(text) = workspace.text(&name)? {
+            environment.insert(name, text.to_owned());
+        }
+    }
+    Ok(environment)
 }
 
 pub(crate) async fn deployed_planner(
@@ -56,6 +86,9 @@ pub(crate) async fn deployed_planner(
     let mut options = underpin_planner::Options::deployed(key, executor_names());
     if let Some(seconds) = workspace.number::<NonZeroU16>("UNDERPIN_LEASE_SECONDS")? {
         options.lease = Duration::from_secs(seconds.get().into());
+    }
+    if let Some(seconds) = workspace.number::<NonZeroU16>("UNDERPIN_SWEEP_SECONDS")? {
+        options.sweep_interval = Some(Duration::from_secs(seconds.get().into()));
     }
     Ok(underpin_planner::serve(bus, options).await?)
 }

@@ -72,6 +72,19 @@ pub(crate) struct Page {
     next: Option<String>,
 }
 
+/// What a token may do with one table.
+pub(crate) struct Options(Json);
+
+impl Options {
+    pub(crate) fn are_known(&self) -> bool {
+        self.0["renders"].is_array()
+    }
+
+    pub(crate) fn bars(&self, method: &str) -> bool {
+        self.are_known() && self.0["actions"].get(method).is_none()
+    }
+}
+
 impl Api {
     pub(crate) fn new(client: http::Client, server: Url, timeout: Option<Duration>) -> Self {
         Self {
@@ -128,6 +141,14 @@ impl Api {
                 }
                 _ => return Err(error),
             }
+        }
+    }
+
+    pub(crate) async fn options(&self, model: &Model) -> Result<Options, Error> {
+        match self.read(Method::OPTIONS, model.path, &Query::new()).await {
+            // Proxies may bar the method.
+            Err(error) if error.status.is_some() => Ok(Options(Json::Null)),
+            answer => answer.map(Options),
         }
     }
 

@@ -6,6 +6,7 @@
 mod api;
 mod catalog;
 mod change;
+mod checkup;
 mod claims;
 mod compare;
 mod create;

@@ -207,24 +207,13 @@ impl Preflight<'_> {
                 _ => continue,
             };
             let model = plan.resource.model;
-            let ask = async {
-                match self
-                    .api
-                    .read::<Json>(Method::OPTIONS, model.path, &Query::new())
-                    .await
-                {
-                    // Proxies may bar the method.
-                    Err(error) if error.status.is_some() => Ok(Json::Null),
-                    answer => answer,
-                }
-            };
-            let options = self.session.once(model.path, ask).await?;
-            let is_barred = |method: &str| {
-                options["renders"].is_array() && options["actions"].get(method).is_none()
-            };
+            let options = self
+                .session
+                .once(model.path, self.api.options(model))
+                .await?;
             let missing: Vec<_> = needs
                 .iter()
-                .filter(|(method, _)| is_barred(method))
+                .filter(|(method, _)| options.bars(method))
                 .map(|(_, verb)| *verb)
                 .collect();
             if !missing.is_empty() && reported.insert(model.path) {

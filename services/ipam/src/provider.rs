@@ -3,11 +3,11 @@
 use crate::api::Api;
 use crate::catalog::{self, LOOKUPS};
 use crate::record::Tags;
-use crate::{change, compare, create, devices, lookup};
+use crate::{change, checkup, compare, create, devices, lookup};
 use futures::{StreamExt, stream};
 use std::{sync::Arc, time::Duration};
 use underpin_executor::{
-    Comparison, Dialect, Executor, Job, Object, Operation, Outcome, Problem, Query, Session,
+    Comparison, Dialect, Executor, Job, Login, Object, Operation, Outcome, Problem, Query, Session,
     Settings, Subject, Target, Tombstone, async_trait, http,
 };
 use underpin_values::{Schema, Type, Value};
@@ -42,7 +42,18 @@ impl Executor for Ipam {
             .optional("strip_trailing_slashes_from_url", Type::Bool);
         let mut dialect = Dialect::new("netbox")
             .source("e-breuninger/netbox")
-            .file_setting("ca_cert_file");
+            .file_setting("ca_cert_file")
+            .login(Login {
+                endpoint: "server_url",
+                secrets: &["api_token"],
+                account: &[],
+                preferences: &[
+                    "default_tags",
+                    "request_timeout",
+                    "skip_version_check",
+                    "strip_trailing_slashes_from_url",
+                ],
+            });
         for name in settings.attributes.keys() {
             dialect = dialect.variable(name, &format!("NETBOX_{}", name.to_uppercase()));
         }
@@ -140,6 +151,10 @@ impl Target for Netbox {
 
     fn warnings(&self) -> Vec<Problem> {
         self.api.warning().into_iter().collect()
+    }
+
+    async fn check(&self, types: Option<&[String]>) -> Result<Vec<Problem>, Problem> {
+        checkup::check(&self.api, types).await
     }
 
     async fn compare(

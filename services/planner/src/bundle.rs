@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use prost::Message;
 use tokio::runtime::Handle;
@@ -14,6 +15,8 @@ use underpin_proto::{answer, question};
 use crate::evaluation::Stage;
 
 const PLAN_TIMESTAMP: &str = "plantimestamp";
+/// Enough to ask a busy submitter again, and no long wait for one that has gone.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Bundle {
     bus: Bus,
@@ -155,7 +158,7 @@ impl Bundle {
         let Some(submitter) = &self.submitter else {
             return Err("Whoever submitted the files is no longer there to ask.".to_owned());
         };
-        let answer = self.bus.call(submitter, question).await;
+        let answer = self.bus.call_patiently(submitter, question, PATIENCE).await;
         answer.map_err(|error| format!("Whoever submitted the files did not answer: {error}."))
     }
 

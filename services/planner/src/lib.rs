@@ -5,6 +5,7 @@
 
 mod bundle;
 mod catalog;
+mod checkup;
 mod diagnostics;
 mod evaluation;
 mod plan;
@@ -37,6 +38,10 @@ pub struct Options {
     pub lease: Duration,
     /// Pick up the runs of dead planners without being asked.
     pub adopt_runs: bool,
+    /// Other stacks use the same targets, so limits are kept in the store.
+    pub shares_limits: bool,
+    /// How often to sweep the tombstones of all stacks without being asked.
+    pub sweep_interval: Option<Duration>,
 }
 
 impl Options {
@@ -49,6 +54,8 @@ impl Options {
             // A worker cannot die alone here, so silence only means a busy machine.
             lease: Duration::from_secs(300),
             adopt_runs: false,
+            shares_limits: false,
+            sweep_interval: None,
         }
     }
 
@@ -60,6 +67,8 @@ impl Options {
             patience: Duration::from_secs(60),
             lease: Duration::from_secs(20),
             adopt_runs: true,
+            shares_limits: true,
+            sweep_interval: Some(Duration::from_secs(600)),
         }
     }
 }
@@ -92,6 +101,7 @@ pub async fn serve(bus: &Bus, options: Options) -> Result<Running, underpin_bus:
     });
     let router = Router::new()
         .on(handler(&planner, evaluation::validate))
+        .on(handler(&planner, checkup::checkup))
         .on(handler(&planner, plan::plan))
         .on(handler(&planner, sweep::sweep));
     let router = stack::route(&planner, router);

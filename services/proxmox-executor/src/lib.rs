@@ -5,6 +5,7 @@
 //! through the proof that it is ours.
 
 mod api;
+mod checkup;
 mod import;
 mod locate;
 mod model;
@@ -97,6 +98,10 @@ impl Target for Cluster {
 
     fn warnings(&self) -> Vec<Problem> {
         self.client.warning().into_iter().collect()
+    }
+
+    async fn check(&self, types: Option<&[String]>) -> Result<Vec<Problem>, Problem> {
+        checkup::check(&self.client, types.is_none_or(|types| !types.is_empty())).await
     }
 
     async fn compare(

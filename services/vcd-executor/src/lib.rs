@@ -4,6 +4,7 @@
 //! know no more than that: a create, an update, a park and their undos differ only in the goal.
 
 mod api;
+mod checkup;
 mod data;
 mod import;
 mod kinds;
@@ -97,6 +98,10 @@ impl Target for Cloud {
 
     fn use_cells(&self, cells: &Cells) {
         self.client.use_cells(cells);
+    }
+
+    async fn check(&self, types: Option<&[String]>) -> Result<Vec<Problem>, Problem> {
+        checkup::check(self, types.is_none_or(|types| !types.is_empty())).await
     }
 
     async fn compare(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use underpin_executor::{Dialect, Problem, Settings};
+use underpin_executor::{Dialect, Login, Problem, Settings};
 use underpin_values::{Nesting, Schema, Type};
 use url::Url;
 
@@ -74,6 +74,18 @@ pub(crate) fn with_settings(mut dialect: Dialect) -> Dialect {
         .settings(secrets.into_iter().fold(schema, Schema::sensitive))
         .file_setting(API_TOKEN_FILE)
         .file_setting(SERVICE_ACCOUNT_FILE)
+        .login(Login {
+            endpoint: "url",
+            secrets: &[
+                "password",
+                "token",
+                "api_token",
+                API_TOKEN_FILE,
+                SERVICE_ACCOUNT_FILE,
+            ],
+            account: &["user", "org", "sysorg"],
+            preferences: &["vdc", "import_separator"],
+        })
 }
 
 pub(crate) fn cloud(settings: &Settings) -> Result<Cloud, Problem> {

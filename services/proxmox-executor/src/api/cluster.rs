@@ -162,7 +162,16 @@ impl Client {
     }
 
     pub(crate) async fn privileges(&self, path: &str) -> Result<BTreeSet<String>, Error> {
-        let request = Request::get(&["access", "permissions"]).with("path", path);
+        self.granted(Request::get(&["access", "permissions"]).with("path", path))
+            .await
+    }
+
+    /// Those held on at least one path.
+    pub(crate) async fn privileges_anywhere(&self) -> Result<BTreeSet<String>, Error> {
+        self.granted(Request::get(&["access", "permissions"])).await
+    }
+
+    async fn granted(&self, request: Request) -> Result<BTreeSet<String>, Error> {
         // The values say whether a privilege propagates. Every key is granted.
         let paths: BTreeMap<String, BTreeMap<String, Json>> = self.read(request).await?;
         Ok(paths.into_values().flat_map(BTreeMap::into_keys).collect())

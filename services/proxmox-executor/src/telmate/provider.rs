@@ -53,6 +53,12 @@ pub(super) fn with_settings(mut dialect: Dialect) -> Dialect {
     dialect
         .settings(secrets.into_iter().fold(schema, Schema::sensitive))
         .other_variable(NAMESAKES)
+        .login(underpin_executor::Login {
+            endpoint: "pm_api_url",
+            secrets: &["pm_api_token_secret", "pm_password"],
+            account: &["pm_api_token_id", "pm_user"],
+            preferences: &["pm_timeout", "pm_parallel"],
+        })
 }
 
 pub(crate) fn connection(settings: &Settings) -> Result<Connection, Problem> {

@@ -70,7 +70,12 @@ impl Client {
         self.token(None).await.map(drop)
     }
 
-    async fn version(&self) -> Result<&'static str> {
+    pub(crate) fn login_spends_token(&self) -> bool {
+        matches!(self.login.credentials, Credentials::ServiceAccount(_))
+    }
+
+    /// The API version that both sides know. Asking needs no login.
+    pub(crate) async fn version(&self) -> Result<&'static str> {
         let negotiate = || async {
             let request = self.login.request(Method::GET, "/api/versions");
             let offered = document(&self.login.http.send(request).await?)?;

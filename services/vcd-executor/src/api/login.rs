@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use tracing::Instrument;
 use underpin_executor::http::{self, Method, RequestBuilder, header};
 use underpin_executor::{Cells, Failure, Problem};
 use url::Url;
@@ -77,7 +78,9 @@ impl Login {
                     service_account::token(self.clone(), first.clone(), expired.map(str::to_owned));
                 // On its own, so that a caller who gives up cannot lose the new refresh token.
                 let stopped = |_| Failure::transient(Problem::error("the login was interrupted"));
-                tokio::spawn(renewal).await.map_err(stopped)?
+                tokio::spawn(renewal.in_current_span())
+                    .await
+                    .map_err(stopped)?
             }
         }
     }

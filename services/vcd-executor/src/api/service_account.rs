@@ -31,8 +31,10 @@ pub(super) async fn token(
     expired: Option<String>,
 ) -> Result<String> {
     let cells = login.cells.get().ok_or_else(read_only)?;
+    // A spent token is no secret any more, and must not fetch its successor to another server.
     let key = format!(
-        "vcd/service-account/{}",
+        "vcd/service-account/{}/{}",
+        login.url.origin().ascii_serialization(),
         hex::encode(Sha256::digest(&first))
     );
     let mut cell = cells.get(&key).await?;
