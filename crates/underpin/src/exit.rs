@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use underpin_proto::{Diagnostic, RunStatus};
+use underpin_proto::{Diagnostic, RunReport, RunStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -15,9 +15,10 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
-    pub(crate) fn after_apply(status: RunStatus) -> Self {
-        match status {
-            RunStatus::Committed | RunStatus::Kept => Self::Success,
+    pub(crate) fn after_apply(report: &RunReport) -> Self {
+        match report.status() {
+            RunStatus::Committed => Self::Success,
+            RunStatus::Kept if report.left.is_empty() => Self::Success,
             RunStatus::RolledBack => Self::Error,
             _ => Self::Attention,
         }
@@ -80,5 +81,21 @@ pub(crate) trait Context<T> {
 impl<T, E: Display> Context<T> for Result<T, E> {
     fn context(self, attempt: impl Display) -> Result<T> {
         self.map_err(|cause| Failure::new(format!("{attempt}: {cause}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_run_needs_attention_if_it_leaves_something_outside_state() {
+        let mut report = RunReport {
+            status: RunStatus::Kept.into(),
+            ..RunReport::default()
+        };
+        assert_eq!(Exit::after_apply(&report), Exit::Success);
+        report.left.push(Default::default());
+        assert_eq!(Exit::after_apply(&report), Exit::Attention);
     }
 }

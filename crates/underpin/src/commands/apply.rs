@@ -85,7 +85,7 @@ async fn attempt(
             terminal::tell(&format!("Run {run}\n"));
         }
         let (run, report) = Follower::new(session, &run).until_at_rest(signals).await?;
-        exit = Exit::after_apply(report.status());
+        exit = Exit::after_apply(&report);
         if has_changes || exit != Exit::Success {
             super::follow::conclude(&run, &report, exit);
         }
@@ -141,7 +141,7 @@ async fn settle_open_run(
     let needs_an_operator =
         report.status().is_open() || report.status() == RunStatus::PartlyRolledBack;
     if needs_an_operator || signals.received() > 0 {
-        let exit = Exit::after_apply(report.status());
+        let exit = Exit::after_apply(&report);
         super::follow::conclude(&run, &report, exit);
         return Ok(Some(exit));
     }

@@ -38,7 +38,7 @@ pub(super) async fn follow(workspace: &Workspace, id: Option<String>) -> Result<
         let heading = format!("Following run {}, {}.", run.id, render::origin(run));
         terminal::tell(&format!("{}\n", render::escape(&heading)));
         let (run, report) = Follower::new(session, &run.id).observe().await?;
-        let exit = Exit::after_apply(report.status());
+        let exit = Exit::after_apply(&report);
         conclude(&run, &report, exit);
         Ok(exit)
     })
@@ -63,7 +63,7 @@ pub(super) async fn steer(workspace: &Workspace, id: Option<String>, order: Orde
         let (run, report) = follower.until_at_rest(&mut signals).await?;
         let exit = match report.status() {
             RunStatus::RolledBack if order == Order::RollBack || was_undoing => Exit::Success,
-            status => Exit::after_apply(status),
+            _ => Exit::after_apply(&report),
         };
         conclude(&run, &report, exit);
         Ok(exit)
