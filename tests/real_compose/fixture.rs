@@ -29,7 +29,8 @@ impl Compose {
         let variables = [
             ("COMPOSE_PROJECT_NAME", project.as_str()),
             ("COMPOSE_PROFILES", "lab"),
-            // A developer's own settings are in that file.
+            // Leaves out `.env` and `compose.override.yaml`, which are a developer's own.
+            ("COMPOSE_FILE", "compose.yaml"),
             ("COMPOSE_DISABLE_ENV_FILE", "true"),
             // BuildKit is a plug-in that may be missing.
             ("DOCKER_BUILDKIT", "0"),

@@ -26,5 +26,5 @@ pub use server::{Router, Server};
 /// For the state store, which keeps its journal in a stream of its own.
 #[doc(hidden)]
 pub mod streams {
-    pub use crate::nats::{Connection, JOURNAL_STREAM, unpack};
+    pub use crate::nats::{Connection, JOURNAL_STREAM, read_together, unpack};
 }

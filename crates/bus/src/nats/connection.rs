@@ -5,10 +5,11 @@ use super::subjects;
 use crate::Error;
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::context::CreateStreamErrorKind;
+use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::{self, RawMessageErrorKind, Stream};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr, jetstream};
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, future::join_all};
 use std::{fmt::Display, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
@@ -118,12 +119,18 @@ impl Connection {
             num_replicas: self.replicas,
             ..config
         };
+        let server = self.client.server_info();
+        let lacks_jetstream = !server.jetstream && server.cluster.is_none();
         let started = Instant::now();
         loop {
             // Services that start together race to create it.
             match self.jetstream.get_or_create_stream(config.clone()).await {
                 Ok(stream) => return Ok(stream),
-                Err(error) if is_lasting(&error.kind()) || started.elapsed() > CREATE_PATIENCE => {
+                Err(error)
+                    if lacks_jetstream
+                        || is_lasting(&error.kind())
+                        || started.elapsed() > CREATE_PATIENCE =>
+                {
                     let action = "create a stream (is JetStream enabled, on as many servers as UNDERPIN_NATS_REPLICAS?)";
                     return Err(failed_to(action)(error));
                 }
@@ -176,4 +183,20 @@ pub async fn unpack(stream: &Stream, parcel: &pb::Parcel) -> Result<Option<Vec<u
         }
     }
     Ok(Some(bytes))
+}
+
+/// Asks for all these messages at once. Returns those before the first that is no longer in the stream.
+pub async fn read_together(
+    stream: &Stream,
+    sequences: impl Iterator<Item = u64>,
+) -> Result<Vec<StreamMessage>, Error> {
+    let mut messages = Vec::new();
+    for reply in join_all(sequences.map(|sequence| stream.get_raw_message(sequence))).await {
+        match reply {
+            Ok(message) => messages.push(message),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => break,
+            Err(error) => return Err(failed_to("read a stream")(error)),
+        }
+    }
+    Ok(messages)
 }

@@ -12,7 +12,7 @@ mod subjects;
 mod transfer;
 mod users;
 
-pub use connection::{Connection, unpack};
+pub use connection::{Connection, read_together, unpack};
 pub use sealing::Identity;
 pub use settings::Settings;
 pub use subjects::JOURNAL_STREAM;

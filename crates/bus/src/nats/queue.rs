@@ -29,6 +29,8 @@ const ACK_WAIT: Duration = Duration::from_secs(10);
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const PULL_WAIT: Duration = Duration::from_secs(5);
 const LOOK_FOR_QUEUE_EVERY: Duration = Duration::from_millis(250);
+/// A cluster never answers a question about a queue that has no leader yet.
+const LOOK_PATIENCE: Duration = Duration::from_secs(2);
 /// A stream takes jobs just the same after its consumer has been lost.
 const CHECK_QUEUE_EVERY: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
@@ -125,22 +127,22 @@ impl Queue {
         Ok(())
     }
 
-    /// `None` until the first job is queued.
+    /// `None` until the first job is queued, and while NATS does not answer.
     async fn open(&self) -> Result<Option<(Stream, PullConsumer)>, Error> {
         self.keys.deployment_key()?;
         let mut opened = self.opened.lock().await;
         if opened.is_none() {
-            let stream = match self
-                .connection
-                .jetstream
-                .get_stream(&self.stream_name)
-                .await
-            {
-                Err(error) if is_absent(&error.kind()) => return Ok(None),
-                stream => stream.map_err(failed_to("find a job queue"))?,
+            let look = self.connection.jetstream.get_stream(&self.stream_name);
+            let stream = match timeout(LOOK_PATIENCE, look).await {
+                Err(_) => return Ok(None),
+                Ok(Err(error)) if is_absent(&error.kind()) => return Ok(None),
+                Ok(stream) => stream.map_err(failed_to("find a job queue"))?,
             };
             if stream.cached_info().state.consumer_count > 0 {
-                let consumer = stream.get_consumer(CONSUMER).await;
+                let Ok(consumer) = timeout(LOOK_PATIENCE, stream.get_consumer(CONSUMER)).await
+                else {
+                    return Ok(None);
+                };
                 *opened = Some((stream, consumer.map_err(failed_to("join a job queue"))?));
             }
         }

@@ -9,16 +9,18 @@ use async_nats::jetstream::stream::{
 };
 use async_trait::async_trait;
 use prost::Message;
+use std::collections::VecDeque;
 use std::fmt::Display;
 use tracing::warn;
 use underpin_bus::Settings;
-use underpin_bus::streams::{Connection, unpack};
+use underpin_bus::streams::{Connection, read_together, unpack};
 use underpin_proto as pb;
 use underpin_seal::Key;
 
 pub(crate) const STREAM: &str = underpin_bus::streams::JOURNAL_STREAM;
 const FRAMES: &str = "underpin.journal.frame";
 const PARTS: &str = "underpin.journal.part";
+const READ_AHEAD: usize = 64;
 
 pub(crate) struct StreamJournal {
     connection: Connection,
@@ -28,6 +30,8 @@ pub(crate) struct StreamJournal {
     position: u64,
     /// The last write was refused, so there must be a frame to read.
     overtaken: bool,
+    /// Frames fetched early, in order and with none missing between them.
+    ahead: VecDeque<StreamMessage>,
 }
 
 fn unavailable(error: impl Display) -> OpenError {
@@ -63,6 +67,7 @@ impl StreamJournal {
             codec,
             position: 0,
             overtaken: false,
+            ahead: VecDeque::new(),
         })
     }
 
@@ -78,8 +83,28 @@ impl StreamJournal {
         Ok(found(self.stream.get_raw_message(sequence).await)?.is_some())
     }
 
+    /// Asks for many messages at once, since a round trip for each would make a start slow.
+    async fn read_ahead(&mut self, state: &stream::State) -> Result<()> {
+        let unread = state.first_sequence.max(self.position + 1)..=state.last_sequence;
+        let messages = read_together(&self.stream, unread.take(READ_AHEAD)).await;
+        self.ahead = (messages.map_err(unavailable)?.into_iter())
+            .filter(|message| message.subject.as_str() == FRAMES)
+            .collect();
+        Ok(())
+    }
+
+    /// It stays in `ahead` until the position has passed it, so that a cancelled read loses nothing.
+    fn next_ahead(&mut self) -> Option<StreamMessage> {
+        let position = self.position;
+        self.ahead.retain(|message| message.sequence > position);
+        self.ahead.front().cloned()
+    }
+
     /// Like `next_message`, but makes sure that an end is not the result of a loss.
-    async fn next_message_or_end(&self) -> Result<Option<StreamMessage>> {
+    async fn next_message_or_end(&mut self) -> Result<Option<StreamMessage>> {
+        if let Some(message) = self.next_ahead() {
+            return Ok(Some(message));
+        }
         let info = self.stream.get_info().await.map_err(unavailable)?;
         if info
             .cluster
@@ -90,6 +115,12 @@ impl StreamJournal {
         let last = info.state.last_sequence;
         if last == self.position && (last == 0 || info.state.messages > 0) {
             return Ok(None);
+        }
+        if last > self.position + 1 {
+            self.read_ahead(&info.state).await?;
+            if let Some(message) = self.next_ahead() {
+                return Ok(Some(message));
+            }
         }
         if last > self.position {
             if let Some(message) = self.next_message().await? {
@@ -125,6 +156,7 @@ impl Journal for StreamJournal {
                 return Ok(Some(frame));
             }
             // If a snapshot took the parts, it took their frame too.
+            self.ahead.clear();
             if self.holds(message.sequence).await? {
                 return Err(self
                     .codec
@@ -178,6 +210,7 @@ impl Journal for StreamJournal {
 
     fn rewind(&mut self) {
         (self.position, self.overtaken) = (0, false);
+        self.ahead.clear();
     }
 
     fn place(&self) -> String {
