@@ -69,7 +69,7 @@ impl Client {
             // Plain HTTP must work on a machine that has no certificates.
             builder = builder.tls_certs_only([]);
         } else if let Some(pem) = options.ca_certificates {
-            let certificates = reqwest::Certificate::from_pem_bundle(pem).unwrap_or_default();
+            let certificates = certificates_in(pem);
             if certificates.is_empty() {
                 return Err(Problem::error(
                     "the CA file holds no certificate in PEM form",
@@ -297,4 +297,25 @@ fn root_cause(error: reqwest::Error) -> String {
         cause = source;
     }
     cause.to_string()
+}
+
+/// A byte order mark would hide the certificate after it, and joined files have one each.
+fn certificates_in(pem: &[u8]) -> Vec<reqwest::Certificate> {
+    let pem = String::from_utf8_lossy(pem).replace('\u{feff}', "");
+    reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ca_file_is_read_as_people_save_it() {
+        let clean = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        for one in [clean, &saved] {
+            assert_eq!(certificates_in(one.trim_end().as_bytes()).len(), 1);
+            assert_eq!(certificates_in(one.repeat(2).as_bytes()).len(), 2);
+        }
+    }
 }
