@@ -40,6 +40,7 @@ fn a_stack_goes_there_and_back_with_its_pool_its_history_and_its_used_ids() {
     locally(&mut scene, "apply -auto-approve -var size=0").exits(0);
     let history = locally(&mut scene, "run list").stdout;
 
+    (scene.run("apply -input=false").exits(1)).says("`underpin stack move -to=deployment` first");
     scene.run("stack move -to=deployment").exits(0);
     for command in [
         "plan",
@@ -56,7 +57,8 @@ fn a_stack_goes_there_and_back_with_its_pool_its_history_and_its_used_ids() {
     scene
         .apply("-var size=1 -var hosts=4")
         .exits(0)
-        .says("192.0.2.6/29");
+        .says("192.0.2.6/29")
+        .never_says("knows nothing of");
     assert_eq!(scene.created().guest("web-0").0, "102");
 
     let scene = &mut scene.with("UNDERPIN_BUS_DELIVER_TWICE", "1");

@@ -12,7 +12,7 @@ use crate::render::{self, escape};
 use crate::session::{Patience, Purpose, Session};
 use crate::signals::Signals;
 use crate::terminal;
-use crate::workspace::Workspace;
+use crate::workspace::{NATS_URL, Workspace};
 
 const WAIT: &str = "apply again once it has ended, or wait for that with `-lock-timeout=5m`";
 
@@ -30,6 +30,9 @@ pub(super) async fn apply(
     let mut session = signals
         .cancel(Session::open(workspace, Purpose::Apply, patience))
         .await?;
+    signals
+        .cancel(warn_of_unmoved_state(&session, workspace))
+        .await?;
     let request = pb::PlanRequest {
         for_apply: true,
         ..plan::request(&session, &applying.planning, destroy)
@@ -44,6 +47,21 @@ pub(super) async fn apply(
     };
     session.close().await;
     Ok(exit)
+}
+
+/// Only a warning, since one folder of files may rightly serve several stacks.
+async fn warn_of_unmoved_state(session: &Session, workspace: &Workspace) -> Result<()> {
+    let (stack, folder) = (&session.stack, workspace.state_folder());
+    let has_both = workspace.setting(NATS_URL).is_some() && folder.exists();
+    if has_both && session.summary().await?.is_none() {
+        let summary = format!(
+            "the stack `{stack}` is new, and knows nothing of the state in {}",
+            folder.display()
+        );
+        let hint = "if they are the same stack, run `underpin stack move -to=deployment` first";
+        terminal::diagnose(&[pb::Diagnostic::warning(summary).with_hint(hint)]);
+    }
+    Ok(())
 }
 
 enum Setback {
