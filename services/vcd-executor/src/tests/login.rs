@@ -87,3 +87,20 @@ async fn a_token_that_cannot_be_saved_is_not_spent() {
     assert_eq!(can_read(&writer).await, Ok(()));
     assert_eq!(can_read(&reader).await, Ok(()));
 }
+
+#[tokio::test]
+async fn a_spent_token_does_not_fetch_its_successor_to_another_server() {
+    let (home, elsewhere) = (Bench::new().await, Bench::new().await);
+    let owner = service_account(&home);
+    assert_eq!(can_read(&owner).await, Ok(()));
+
+    // The other server accepts the first token, and none that the first server has made since.
+    let other = service_account(&elsewhere).sharing_cells(&owner);
+    assert_eq!(can_read(&other).await, Ok(()));
+    let requests = elsewhere.lab.requests();
+    assert!(requests.iter().all(|it| it.status == Some(200)));
+    assert!(requests.iter().any(|it| it.path.starts_with("/oauth")));
+
+    home.lab.expire_vcd_sessions();
+    assert_eq!(can_read(&owner).await, Ok(()));
+}
