@@ -194,8 +194,23 @@ fn real_backup_restores_into_an_empty_deployment_or_folder_and_plans_empty() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn real_backup_of_a_folder_restores_into_a_deployment_as_the_stack_default() {
+    let deployment = Deployment::start(&[]);
+    let scene = pool().with("UNDERPIN_KEY", deployment.variable("UNDERPIN_KEY"));
+    scene.apply("").exits(0);
+    scene.run("store backup copy").exits(0);
+    delete(&scene.path(".underpin"));
+
+    let mut scene = scene.on(&deployment).with("UNDERPIN_STACK", "default");
+    as_operator(&mut scene, &deployment, "store restore copy").exits(0);
+    scene.plan("").exits(0);
+    scene.apply("-var hosts=4").exits(0).says("192.0.2.6/29");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn real_rotation_shuts_out_the_old_key_and_keeps_a_run() {
-    let mut deployment = Deployment::start(&[("UNDERPIN_LEASE_SECONDS", "2")]);
+    let mut deployment = Deployment::start(&[("UNDERPIN_LEASE_SECONDS", "4")]);
     let new = Key::generate();
     let mut scene = fleet()
         .on(&deployment)
