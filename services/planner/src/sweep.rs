@@ -36,7 +36,13 @@ async fn sweep_all(planner: &Arc<Planner>) -> Result<(), Refusal> {
         let request = pb::SweepStackRequest {
             stack: stack.clone(),
         };
-        let swept = sweep(Arc::clone(planner), request).await?;
+        let swept = match sweep(Arc::clone(planner), request).await {
+            Ok(swept) => swept,
+            Err(error) => {
+                tracing::warn!(stack, %error, "cannot sweep a stack");
+                continue;
+            }
+        };
         for object in swept.removed {
             tracing::info!(stack, object, "removed what a late request had made");
         }
