@@ -10,6 +10,7 @@ mod address;
 mod body;
 mod config;
 mod diagnostic;
+mod document;
 mod eval;
 mod graph;
 mod limits;
@@ -26,5 +27,6 @@ pub use address::{
 pub use body::{Ignore, Lifecycle, Schemas};
 pub use config::{Configuration, Constraints, ProviderRequirement, VariableArgument, Variables};
 pub use diagnostic::{Diagnostic, Location, Severity};
+pub use document::{Assignments, Formula, Section};
 pub use underpin_functions::{Answer, Entry, Host, Question};
 pub use walk::{Instance, Output, ProviderSettings, Walk, validate};

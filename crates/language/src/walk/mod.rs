@@ -27,6 +27,7 @@ use resources::{Awaited, Gathering};
 use schedule::Schedule;
 
 pub use instance::Instance;
+pub(crate) use tasks::enforce;
 pub use validate::validate;
 
 #[derive(Clone, Debug)]

@@ -333,7 +333,7 @@ fn output(evaluator: &mut Evaluator, block: &OutputBlock, at: At) -> Outcome<Val
     Ok(value.marked_if(block.sensitive))
 }
 
-fn enforce(
+pub(crate) fn enforce(
     evaluator: &mut Evaluator,
     rule: &Rule,
     variable: &Variable,
