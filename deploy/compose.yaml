@@ -33,7 +33,7 @@ x-service: &service
     interval: 5s
     timeout: 10s
     start_period: 5m
-  environment:
+  environment: &environment
     UNDERPIN_NATS_URL: tls://nats:4222${UNDERPIN_CLUSTER:+,tls://nats-2:4222,tls://nats-3:4222}
     UNDERPIN_NATS_REPLICAS: ${UNDERPIN_CLUSTER:+3}
     UNDERPIN_NATS_CA: /run/underpin/ca.pem
@@ -57,6 +57,8 @@ x-nats: &nats
   # When these change, `up` starts the servers again, and they read their new users and certificate.
   labels:
     underpin.clients: &clients ${UNDERPIN_CLIENTS:-client}
+    underpin.senders: &senders ${UNDERPIN_SENDERS:-events}
+    underpin.listeners: &listeners ${UNDERPIN_LISTENERS:-events}
     underpin.hosts: &hosts nats,nats-2,nats-3${UNDERPIN_HOSTS:+,${UNDERPIN_HOSTS}}
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
@@ -79,11 +81,13 @@ services:
       args: [BUILD_IMAGE, RUNTIME_IMAGE]
     network_mode: none
     working_dir: /var/lib/underpin
-    entrypoint: [/usr/local/bin/underpin, setup, secrets, --clients, *clients, --hosts, *hosts]
+    entrypoint: [/usr/local/bin/underpin, setup, secrets, --clients, *clients, --senders, *senders, --listeners, *listeners,
+                 --hosts, *hosts, --gateway-hosts, &gateway-hosts "gateway${UNDERPIN_HOSTS:+,${UNDERPIN_HOSTS}}"]
     volumes:
       - authority-secrets:/var/lib/underpin/secrets/authority
       - clients-secrets:/var/lib/underpin/secrets/clients
       - nats-secrets:/var/lib/underpin/secrets/nats
+      - gateway-secrets:/var/lib/underpin/secrets/gateway
       - planner-secrets:/var/lib/underpin/secrets/planner
       - state-store-secrets:/var/lib/underpin/secrets/state-store
       - ipam-secrets:/var/lib/underpin/secrets/ipam
@@ -100,6 +104,29 @@ services:
     command: [--name, nats]
     ports: ["${UNDERPIN_BIND:-127.0.0.1}:${UNDERPIN_NATS_PORT:-4222}:4222"]
     volumes: [*nats-conf, *nats-cluster-conf, *nats-secrets, "journal-1:/data"]
+
+  gateway:
+    <<: *service
+    # The same binary, beside the git that following a branch needs.
+    image: ${UNDERPIN_IMAGE:-underpin}-gateway
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args: [BUILD_IMAGE, "RUNTIME_IMAGE=${GATEWAY_IMAGE:-buildpack-deps:bookworm-scm}"]
+    command: [serve, gateway]
+    labels: { underpin.hosts: *gateway-hosts }
+    # Several replicas need a range of ports.
+    ports: ["${UNDERPIN_GATEWAY_BIND:-127.0.0.1}:${UNDERPIN_GATEWAY_PORT:-8443}:8443"]
+    tmpfs: ["/tmp:mode=1777,size=512m"]
+    volumes: ["gateway-secrets:/run/underpin:ro"]
+    environment:
+      <<: *environment
+      UNDERPIN_GATEWAY_ADDRESS: 0.0.0.0:8443
+      UNDERPIN_GATEWAY_CERTIFICATE: /run/underpin/server.pem
+      UNDERPIN_GATEWAY_PRIVATE_KEY: /run/underpin/server-key.pem
+      UNDERPIN_GATEWAY_ADMIN_TOKEN_FILE: /run/underpin/admin-token
+      UNDERPIN_GATEWAY_BEHIND_PROXY: ${UNDERPIN_GATEWAY_BEHIND_PROXY:-}
+      UNDERPIN_GATEWAY_REQUESTS_PER_MINUTE: ${UNDERPIN_GATEWAY_REQUESTS_PER_MINUTE:-}
 
   planner:
     <<: *service
@@ -166,6 +193,7 @@ volumes:
   authority-secrets:
   clients-secrets:
   nats-secrets:
+  gateway-secrets:
   planner-secrets:
   state-store-secrets:
   ipam-secrets:

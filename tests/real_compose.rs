@@ -1,5 +1,6 @@
 //! The committed Dockerfile and compose file, on stand-ins for their base images.
 
+mod events;
 mod fixture;
 mod stand_ins;
 
@@ -11,7 +12,8 @@ use underpin_seal::Key;
 use crate::support::example;
 pub(crate) use fixture::{Compose, deploy_folder};
 
-const SERVICES: &str = "planner state-store ipam proxmox-executor vcd-executor local-executor";
+const SERVICES: &str =
+    "gateway planner state-store ipam proxmox-executor vcd-executor local-executor";
 
 /// The address of each running VM on either hypervisor, by name. NetBox must agree, and hold no other.
 fn fleet(compose: &Compose) -> BTreeMap<String, String> {
@@ -54,8 +56,8 @@ fn names(web_servers: usize, workers: usize) -> BTreeSet<String> {
 }
 
 #[test]
-#[ignore = "needs Docker, UNDERPIN_TEST_COMPOSE and UNDERPIN_TEST_NATS_SERVER"]
-fn scaled_services_apply_two_hundred_vms() {
+#[ignore = "needs Docker, UNDERPIN_TEST_COMPOSE, UNDERPIN_TEST_NATS_SERVER, Python and the acceptance cases"]
+fn scaled_services_apply_two_hundred_vms_and_events_scale_the_node_pool() {
     let (compose, files) = (Compose::new(), example("mixed-fleet"));
     compose.up("--build --scale proxmox-executor=4 --scale planner=2 --scale state-store=2");
     let healthy = compose.run("compose ps --format {{.Service}}:{{.Health}}");
@@ -82,6 +84,8 @@ fn scaled_services_apply_two_hundred_vms() {
     let plan = format!("plan -detailed-exitcode {size}");
     compose.client("nats", &files, &plan).exits(0);
     assert_eq!(fleet(&compose), built);
+
+    events::scale_the_node_pool(compose);
 }
 
 /// The commands are those of `docs/operations.md`.

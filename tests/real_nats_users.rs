@@ -94,6 +94,10 @@ fn an_executor_can_neither_read_other_jobs_nor_start_a_run_nor_answer_for_anothe
         "underpin.call.planner.apply",
         "underpin.call.state-store.append",
         "underpin.call.state-store.load",
+        "underpin.call.state-store.get-gateway-cells",
+        "underpin.call.state-store.swap-gateway-cells",
+        "underpin.trigger.web.scale",
+        "underpin.event.web.committed",
         "underpin.call.executor.proxmox.sweep",
         "underpin.callback.planner.1.steer",
         "underpin.callback.ci.1.question",
@@ -141,6 +145,38 @@ fn a_client_reaches_only_the_planner() {
     ] {
         client.cannot_subscribe(subject);
     }
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn senders_and_listeners_reach_only_what_they_were_granted() {
+    let secured = Secured::start();
+    let mut sender = secured.log_in("clients/scaler");
+    sender.can_publish("underpin.trigger.web%2Eeu.scale_up");
+    sender.can_publish("underpin.trigger.db.any");
+    for subject in [
+        "underpin.trigger.web%2Eeu.other",
+        "underpin.trigger.web.scale_up",
+        "underpin.event.db.committed",
+        "underpin.call.planner.apply",
+        "_INBOX.1",
+    ] {
+        sender.cannot_publish(subject);
+    }
+    sender.cannot_subscribe("underpin.trigger.db.any");
+    sender.cannot_subscribe("underpin.event.db.committed");
+
+    let mut listener = secured.log_in("clients/chat");
+    listener.cannot_publish("underpin.trigger.db.any");
+    listener.cannot_publish("underpin.event.db.committed");
+    listener.cannot_subscribe("underpin.event.web.*");
+    listener.cannot_subscribe("_INBOX.>");
+
+    let mut gateway = secured.log_in("gateway");
+    gateway.can_publish("underpin.event.db.committed");
+    gateway.cannot_publish("underpin.call.state-store.append");
+    gateway.cannot_publish("underpin.job.proxmox.queue");
+    gateway.cannot_subscribe("underpin.call.planner.*");
 }
 
 #[test]

@@ -36,12 +36,14 @@ impl Compose {
             ("DOCKER_BUILDKIT", "0"),
             ("BUILD_IMAGE", &image("build")),
             ("RUNTIME_IMAGE", &image("runtime")),
+            ("GATEWAY_IMAGE", &image("runtime")),
             ("NATS_IMAGE", &image("nats")),
             ("UNDERPIN_IMAGE", &image("underpin")),
             ("UNDERPIN_CREDENTIALS", "lab"),
             ("UNDERPIN_NATS_PORT", "0"),
             ("UNDERPIN_NATS_PORT_2", "0"),
             ("UNDERPIN_NATS_PORT_3", "0"),
+            ("UNDERPIN_GATEWAY_PORT", "0"),
             ("UNDERPIN_LAB_PORT", "0"),
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -57,6 +59,11 @@ impl Compose {
     pub(crate) fn with(mut self, variable: &str, value: &str) -> Self {
         self.variables.insert(variable.to_owned(), value.to_owned());
         self
+    }
+
+    /// A path in `$SCRATCH`.
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
     }
 
     fn shell(&self, script: &str) -> Command {
@@ -140,8 +147,8 @@ impl Drop for Compose {
             .output();
         // The build's first stage has no name, but descends from the stand-in.
         let label = format!("label=stand-in={}", self.project);
-        let images =
-            ["underpin", "runtime", "nats", "build"].map(|name| format!("{}-{name}", self.project));
+        let images = ["underpin-gateway", "underpin", "runtime", "nats", "build"]
+            .map(|name| format!("{}-{name}", self.project));
         let _ = Command::new("docker").arg("rmi").args(images).output();
         let _ = Command::new("docker")
             .args(["image", "prune", "--force", "--filter", &label])

@@ -35,7 +35,9 @@ pub(super) struct Secured {
 impl Secured {
     pub(super) fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        setup(folder.path(), "-clients client,ci", "").exits(0);
+        let users =
+            "-clients client,ci -senders scaler=web.eu/scale_up,scaler=db -listeners chat=db";
+        setup(folder.path(), users, "").exits(0);
         let home = folder.path().join("server");
         fs::create_dir(&home).unwrap();
         symlink("../secrets/nats", home.join("secrets")).unwrap();
@@ -138,6 +140,13 @@ impl Login {
         let subscribe = async { self.client.subscribe(subject.to_owned()).await.map(drop) };
         RUNTIME.block_on(subscribe).unwrap();
         self.was_refused(subject);
+    }
+
+    #[track_caller]
+    pub(super) fn can_publish(&mut self, subject: &str) {
+        let sent = self.client.publish(subject.to_owned(), "".into());
+        RUNTIME.block_on(sent).unwrap();
+        self.cannot_publish("a.later.refusal.comes.first");
     }
 
     /// The server answers in order, so a later refusal that comes first shows that this one never will.

@@ -54,6 +54,10 @@ fn setup_changes_only_what_is_missing_or_asked_for() {
         "-clients a.>",
         "-hosts tls://nats:4222",
         "-replace-key",
+        "-senders client",
+        "-senders scaler=*",
+        "-senders scaler=web/>",
+        "-listeners chat=",
     ] {
         setup(folder.path(), flags, "").exits(1);
     }

@@ -170,6 +170,11 @@ impl Deployment {
         self.nats.signal(signal);
     }
 
+    /// Where NATS listens.
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
     /// All that a service inherits.
     pub(crate) fn environment(&self) -> &[(String, String)] {
         &self.environment

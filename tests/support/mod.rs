@@ -2,6 +2,7 @@
 
 pub(crate) mod campaign;
 mod deployment;
+pub(crate) mod gateway;
 mod inventory;
 mod netbox;
 pub(crate) mod process;
@@ -15,6 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 use underpin_lab::Matcher;
 
 pub(crate) use deployment::Deployment;
+pub(crate) use gateway::{Gateway, answer, signed};
 pub(crate) use inventory::Inventory;
 pub(crate) use netbox::RealNetbox;
 pub(crate) use process::Process;

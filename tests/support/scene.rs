@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use underpin_lab::{Effect, Fault, FaultHandle, Lab, LoggedRequest, Matcher, World};
 
 use super::process::{self, Log, Output, Process};
-use super::{DEADLINE, Deployment, Inventory, RUNTIME, RealNetbox, http_client, send};
+use super::{DEADLINE, Deployment, Gateway, Inventory, RUNTIME, RealNetbox, http_client, send};
 
 pub(crate) struct Scene {
     pub(crate) lab: Lab,
@@ -74,6 +74,22 @@ impl Scene {
         self.with("UNDERPIN_NATS_URL", &deployment.url)
             .with("UNDERPIN_PUBLIC_KEY", &deployment.public_key)
             .with("UNDERPIN_STACK", &deployment.new_stack_name())
+    }
+
+    /// Makes the binary an admin's client of a gateway, with no provider's variables.
+    pub(crate) fn through(mut self, gateway: &Gateway) -> Self {
+        self.environment.retain(|name, _| name == "HOME");
+        self.with("UNDERPIN_URL", &gateway.url())
+            .with("UNDERPIN_TOKEN", &gateway.admin_token)
+            .with("UNDERPIN_CA", gateway.authority().to_str().unwrap())
+            .with("UNDERPIN_STACK", super::gateway::STACK)
+    }
+
+    /// The signing secret of a trigger or webhook.
+    #[track_caller]
+    pub(crate) fn secret(&self, name: &str) -> String {
+        let output = self.run(&format!("stack secret {name}")).exits(0);
+        output.stdout.trim().to_owned()
     }
 
     /// Uses a real NetBox in place of the lab's, and puts it back to the start of its world.

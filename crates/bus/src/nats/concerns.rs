@@ -38,7 +38,7 @@ pub(super) async fn of(connection: &Connection) -> Vec<Diagnostic> {
         warn(
             &format!("messages that could not be read have been set aside: {count}"),
             &format!(
-                "check that all versions match; the stream {} holds them",
+                "check that all versions match, and what senders of events send; the stream {} holds them",
                 set_aside::STREAM
             ),
         );

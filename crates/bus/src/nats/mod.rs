@@ -3,6 +3,7 @@
 mod calls;
 mod concerns;
 mod connection;
+mod events;
 mod queue;
 mod sealing;
 mod serving;
@@ -13,10 +14,11 @@ mod transfer;
 mod users;
 
 pub use connection::{Connection, read_together, unpack};
+pub use events::{Events, TriggerMessage, Triggers};
 pub use sealing::Identity;
 pub use settings::Settings;
 pub use subjects::JOURNAL_STREAM;
-pub use users::{Permissions, Role};
+pub use users::{Permissions, Role, Scope};
 
 use crate::server::Endpoint;
 use crate::transport::{JobSource, Transport};

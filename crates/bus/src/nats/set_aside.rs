@@ -16,6 +16,7 @@ const LIFETIME: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 pub(super) const CALL: &str = "call";
 pub(super) const JOB: &str = "job";
+pub(super) const TRIGGER: &str = "trigger";
 static SET_ASIDE: Counter<1> = Counter::new(
     "messages_set_aside",
     "Messages that could not be read.",
@@ -23,8 +24,9 @@ static SET_ASIDE: Counter<1> = Counter::new(
 );
 
 pub(super) fn count_from_zero() {
-    SET_ASIDE.add([CALL], 0);
-    SET_ASIDE.add([JOB], 0);
+    for kind in [CALL, JOB, TRIGGER] {
+        SET_ASIDE.add([kind], 0);
+    }
 }
 
 pub(super) async fn ensure_stream(connection: &Connection) -> Result<(), Error> {

@@ -4,7 +4,9 @@
 
 use super::queue::CONSUMER;
 use super::set_aside;
-use super::subjects::{self, INBOXES, JOURNAL, JOURNAL_STREAM, SET_ASIDE};
+use super::subjects::{
+    self, DEFAULT_INBOXES, EVENTS, INBOXES, JOURNAL, JOURNAL_STREAM, SET_ASIDE, TRIGGERS,
+};
 use crate::Peer;
 use underpin_proto::{self as pb, Call};
 
@@ -21,10 +23,35 @@ pub enum Role<'a> {
     /// Logs in as `state-store`.
     StateStore,
     Executor(&'a str),
+    Gateway,
     /// Calls the planner, and is called back.
     Client,
+    /// A program that fires these triggers, and hears these events.
+    Outsider {
+        fires: &'a [Scope],
+        hears: &'a [Scope],
+    },
 }
 
+/// Some triggers, or some events. `None` stands for all.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    pub stack: Option<String>,
+    /// Of the trigger, or of the kind of event.
+    pub name: Option<String>,
+}
+
+impl Scope {
+    fn below(&self, prefix: &str) -> String {
+        let token = |name: &Option<String>| {
+            name.as_deref()
+                .map_or("*".to_owned(), subjects::public_token)
+        };
+        format!("{prefix}.{}.{}", token(&self.stack), token(&self.name))
+    }
+}
+
+/// An empty list allows nothing, though NATS would read it as everything.
 #[derive(Debug)]
 pub struct Permissions {
     pub subscribe: Vec<String>,
@@ -49,8 +76,13 @@ fn stream_api(stream: &str, verbs: &[&str]) -> Vec<String> {
 }
 
 impl Role<'_> {
+    pub fn is_service(self) -> bool {
+        !matches!(self, Self::Client | Self::Outsider { .. })
+    }
+
     pub fn permissions(self, user: &str) -> Permissions {
         let every_inbox = format!("{INBOXES}>");
+        let default_inboxes = format!("{DEFAULT_INBOXES}>");
         let (mut subscribe, mut publish) = match self {
             Self::Planner { executors } => {
                 let mut publish = vec![
@@ -89,13 +121,33 @@ impl Role<'_> {
                 publish.extend(to_work(name));
                 (vec![every_call(&Peer::Executor(name.to_owned()))], publish)
             }
+            Self::Gateway => (
+                vec![callbacks(user, "*"), format!("{TRIGGERS}.>")],
+                vec![
+                    every_inbox,
+                    default_inboxes,
+                    every_call(&Peer::Planner),
+                    callbacks(user, pb::PingRequest::NAME),
+                    subjects::call(&Peer::StateStore, pb::GetGatewayCellsRequest::NAME),
+                    subjects::call(&Peer::StateStore, pb::SwapGatewayCellsRequest::NAME),
+                    format!("{EVENTS}.*.*"),
+                ],
+            ),
+            Self::Outsider { fires, hears } => {
+                let events = hears.iter().map(|scope| scope.below(EVENTS));
+                let replies = (!fires.is_empty()).then_some(default_inboxes);
+                (
+                    events.chain(replies).collect(),
+                    fires.iter().map(|scope| scope.below(TRIGGERS)).collect(),
+                )
+            }
             Self::Client => (
                 vec![callbacks(user, "*")],
                 vec![inboxes(user), inboxes(PLANNER), every_call(&Peer::Planner)],
             ),
         };
         subscribe.push(inboxes(user));
-        if !matches!(self, Self::Client) {
+        if self.is_service() {
             publish.push(format!("{SET_ASIDE}.{}", subjects::token(user)));
         }
         Permissions { subscribe, publish }

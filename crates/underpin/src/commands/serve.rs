@@ -1,5 +1,7 @@
 //! `serve`: one service of a deployment.
 
+mod gateway;
+
 use tempfile::TempDir;
 use underpin_bus::{Bus, Identity, Peer};
 use underpin_proto as pb;
@@ -19,6 +21,7 @@ enum Running {
     /// With the folder of its view, if that is a temporary one.
     Store(store::Running, Option<TempDir>),
     Executor(underpin_executor::Running),
+    Gateway(Box<gateway::Running>),
 }
 
 pub(super) async fn serve(workspace: &Workspace, service: Service) -> Result<()> {
@@ -51,6 +54,7 @@ impl Running {
             }
             Self::Store(store, _) => require(store.check(), Readiness::NoJournal).await,
             Self::Executor(_) => Ok(()),
+            Self::Gateway(gateway) => gateway.check().await,
         }
     }
 
@@ -59,6 +63,7 @@ impl Running {
             Self::Planner(planner) => planner.stop().await,
             Self::Store(store, _scratch) => store.stop().await,
             Self::Executor(executor) => executor.stop().await,
+            Self::Gateway(gateway) => gateway.stop().await,
         }
     }
 }
@@ -78,6 +83,10 @@ async fn start(workspace: &Workspace, service: Service) -> Result<(Bus, Running)
         Service::StateStore => {
             let store = start_store(&bus, key, workspace).await?;
             return Ok((bus, store));
+        }
+        Service::Gateway => {
+            let gateway = gateway::start(&bus, key, workspace).await?;
+            return Ok((bus, Running::Gateway(Box::new(gateway))));
         }
         Service::Ipam => underpin_ipam::executor(),
         Service::ProxmoxExecutor => underpin_proxmox_executor::executor(),

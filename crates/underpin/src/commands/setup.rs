@@ -4,15 +4,19 @@
 
 mod certificates;
 mod files;
+mod outsiders;
 mod users;
 
 use std::path::{Path, PathBuf};
 
 use underpin_seal::Key;
 
+use crate::arguments::Service;
 use crate::exit::{Context, Exit, Failure, Result};
 use crate::workspace::{KEY, Workspace};
 use crate::{keys, services, terminal};
+use certificates::Authority;
+use outsiders::Grant;
 use users::User;
 
 #[derive(Debug, clap::Args)]
@@ -22,9 +26,18 @@ pub(crate) struct Arguments {
     /// Names and addresses of the NATS servers, besides the loopback ones
     #[arg(long, value_name = "HOST,...", value_delimiter = ',', value_parser = certificates::parse_host)]
     hosts: Vec<String>,
+    /// Names and addresses of the gateway, besides the loopback ones
+    #[arg(long, value_name = "HOST,...", value_delimiter = ',', value_parser = certificates::parse_host)]
+    gateway_hosts: Vec<String>,
     /// The NATS users for people and CI. Any others are revoked
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = "client", value_parser = users::parse_name)]
     clients: Vec<String>,
+    /// The NATS users that may fire triggers: all, or those named
+    #[arg(long, value_name = "NAME[=STACK[/TRIGGER]],...", value_delimiter = ',', default_value = "events", value_parser = outsiders::parse_grant)]
+    senders: Vec<Grant>,
+    /// The NATS users that may listen to events: all, or those named
+    #[arg(long, value_name = "NAME[=STACK[/KIND]],...", value_delimiter = ',', default_value = "events", value_parser = outsiders::parse_grant)]
+    listeners: Vec<Grant>,
     /// Put UNDERPIN_KEY in place of the present key
     #[arg(long)]
     replace_key: bool,
@@ -33,11 +46,19 @@ pub(crate) struct Arguments {
 pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<Exit> {
     let root = workspace.root.join(&arguments.folder);
     let executors = services::executor_names();
-    let users = users::all(&root, &executors, &arguments.clients)?;
+    let outsiders = outsiders::by_name(arguments.senders, arguments.listeners);
+    let users = users::all(&root, &executors, &arguments.clients, &outsiders)?;
     let key = choose_key(workspace, &users, arguments.replace_key)?;
-    let authority = certificates::issue(&root, &arguments.hosts)?;
+    let authority = Authority::open(&root.join("authority"))?;
+    authority.certify_nats(&root.join("nats"), &arguments.hosts)?;
+    let gateway = root.join(Service::Gateway.to_string());
+    authority.certify_gateway(&gateway, &arguments.gateway_hosts)?;
+    let admin_token = gateway.join("admin-token");
+    if files::read(&admin_token)?.is_none() {
+        files::write(&admin_token, &underpin_gateway::http::new_token())?;
+    }
     for user in &users {
-        files::write(&user.folder.join("ca.pem"), &authority)?;
+        files::write(&user.folder.join("ca.pem"), &authority.certificate)?;
         match user.key_file() {
             Some(file) => files::write(&file, &key.expose())?,
             None => files::write(&user.folder.join("public-key"), &key.public().to_string())?,

@@ -1,5 +1,6 @@
 //! The NATS users: their logins, and the part of the server's configuration that admits them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use serde_json::json;
 use underpin_bus::{Permissions, Role};
 
 use super::files;
+use super::outsiders::Outsider;
 use crate::arguments::Service;
 use crate::exit::{Context, Failure, Result};
 
@@ -35,6 +37,7 @@ pub(super) fn all<'a>(
     root: &Path,
     executors: &'a [String],
     clients: &[String],
+    outsiders: &'a BTreeMap<String, Outsider>,
 ) -> Result<Vec<User<'a>>> {
     let service = |service: &Service| User {
         name: service.to_string(),
@@ -42,6 +45,7 @@ pub(super) fn all<'a>(
         role: match service {
             Service::Planner => Role::Planner { executors },
             Service::StateStore => Role::StateStore,
+            Service::Gateway => Role::Gateway,
             Service::Ipam => Role::Executor(underpin_ipam::executor().name()),
             Service::ProxmoxExecutor => {
                 Role::Executor(underpin_proxmox_executor::executor().name())
@@ -50,16 +54,21 @@ pub(super) fn all<'a>(
             Service::LocalExecutor => Role::Executor(underpin_local_executor::executor().name()),
         },
     };
-    let client = |name: &String| User {
+    let client = |name: &String, role| User {
         name: name.clone(),
         folder: root.join(CLIENTS).join(name),
-        role: Role::Client,
+        role,
     };
     let services = Service::value_variants().iter().map(service);
-    let users: Vec<_> = services.chain(clients.iter().map(client)).collect();
+    let clients = clients.iter().map(|name| client(name, Role::Client));
+    let outsiders = (outsiders.iter())
+        .map(|(name, Outsider { fires, hears })| client(name, Role::Outsider { fires, hears }));
+    let users: Vec<_> = services.chain(clients).chain(outsiders).collect();
     if let Some(name) = users.iter().map(|user| &user.name).duplicates().next() {
         let failure = Failure::new(format!("there would be two users named {name}"));
-        return Err(failure.hint("name each client once, and none after a service"));
+        return Err(
+            failure.hint("name each client once, and none after a service, a sender or a listener")
+        );
     }
     Ok(users)
 }
@@ -67,7 +76,7 @@ pub(super) fn all<'a>(
 impl User<'_> {
     /// Clients hold only the public key.
     pub(super) fn key_file(&self) -> Option<PathBuf> {
-        (!matches!(self.role, Role::Client)).then(|| self.folder.join("key"))
+        self.role.is_service().then(|| self.folder.join("key"))
     }
 
     /// Makes one if there is none.
@@ -95,6 +104,10 @@ impl User<'_> {
 pub(super) fn admit_only(root: &Path, users: &[User]) -> Result<()> {
     let entry = |user: &User| {
         let Permissions { subscribe, publish } = user.role.permissions(&user.name);
+        let publish = match publish[..] {
+            [] => json!({ "deny": ">" }),
+            _ => json!(publish),
+        };
         let permissions = json!({ "subscribe": subscribe, "publish": publish });
         Ok(json!({ "user": user.name, "password": user.password()?, "permissions": permissions }))
     };
