@@ -34,6 +34,8 @@ calls! {
     "runs": RunsRequest => RunsReply,
     "get-cells": GetCellsRequest => GetCellsReply,
     "swap-cells": SwapCellsRequest => SwapCellsReply,
+    "get-gateway-cells": GetGatewayCellsRequest => GetCellsReply,
+    "swap-gateway-cells": SwapGatewayCellsRequest => SwapCellsReply,
 
     // To the state store, or to the planner, which passes them on.
     "stacks": StacksRequest => StacksReply,
@@ -55,6 +57,8 @@ calls! {
 
     // To the callback of the planner that drives a run.
     "report": Report => ReportReply,
+
+    // To that callback, or to a gateway's.
     "ping": PingRequest => PingReply,
 
     // To a submitter's callback.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use prost::Message;
 use tokio::runtime::Handle;
-use underpin_bus::{Bus, Peer};
+use underpin_bus::{Bus, CallError, Peer};
 use underpin_functions::{Answer, Entry, Host, Question};
 use underpin_proto as pb;
 use underpin_proto::{answer, question};
@@ -32,6 +32,8 @@ struct Ledger {
     answers: HashMap<Vec<u8>, pb::Answer>,
     fresh: Vec<pb::Exchange>,
     silence: Option<String>,
+    /// The silence is the submitter's choice, and says itself what to do.
+    was_refused: bool,
 }
 
 impl Bundle {
@@ -69,12 +71,15 @@ impl Bundle {
     /// Fails if a question went unanswered. `try` and `can` swallow such errors, and must not
     /// turn a lost connection into another value.
     pub(crate) fn check_complete(&self) -> Result<(), pb::Diagnostic> {
-        match &self.ledger().silence {
-            None => Ok(()),
-            Some(cause) => Err(pb::Diagnostic::error("the files cannot be read")
-                .with_detail(cause)
-                .with_hint("run the command again from the folder that holds them")),
+        let ledger = self.ledger();
+        let Some(cause) = &ledger.silence else {
+            return Ok(());
+        };
+        let problem = pb::Diagnostic::error("the files cannot be read").with_detail(cause);
+        if ledger.was_refused {
+            return Err(problem);
         }
+        Err(problem.with_hint("run the command again from the folder that holds them"))
     }
 
     pub(crate) async fn environment(
@@ -159,7 +164,13 @@ impl Bundle {
             return Err("Whoever submitted the files is no longer there to ask.".to_owned());
         };
         let answer = self.bus.call_patiently(submitter, question, PATIENCE).await;
-        answer.map_err(|error| format!("Whoever submitted the files did not answer: {error}."))
+        answer.map_err(|error| match error {
+            CallError::Refused(why) => {
+                self.ledger().was_refused = true;
+                why
+            }
+            error => format!("Whoever submitted the files did not answer: {error}."),
+        })
     }
 
     async fn translate(&self, question: Question) -> Result<Answer, String> {

@@ -93,6 +93,8 @@ impl Runs {
                 on_failure: request.on_failure,
                 parallelism: request.parallelism,
                 started_by: request.started_by,
+                approved_by: request.approved_by,
+                proposal: request.proposal,
                 trace: underpin_telemetry::inject().into_iter().collect(),
             })),
         }];
@@ -146,7 +148,8 @@ impl Runs {
             );
         }
         let plan = ticket::open(&self.planner.options.key, &request.ticket)?;
-        if plan.hash != request.hash {
+        let is_for_another_stack = !request.stack.is_empty() && request.stack != plan.stack;
+        if plan.hash != request.hash || is_for_another_stack {
             let problem = pb::Diagnostic::error("the approval is for another plan");
             return Err(problem.with_hint("make a new plan").into());
         }

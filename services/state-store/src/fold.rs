@@ -169,6 +169,8 @@ impl Fold<'_> {
             id: record.run.clone(),
             started_unix_millis: record.unix_millis,
             started_by: started.started_by.clone(),
+            approved_by: started.approved_by.clone(),
+            proposal: started.proposal,
             destroy: plan
                 .and_then(|plan| plan.inputs.as_ref())
                 .is_some_and(|inputs| inputs.destroy),

@@ -98,18 +98,29 @@ fn router(service: &Arc<Service>) -> Router {
                 Ok(pb::AppendReply { accepted, revision })
             },
         ))
-        .on(with(service, |service, request| async move {
-            let Verdict { accepted, .. } = service.submit(Request::Swap(request)).await?;
-            Ok(pb::SwapCellsReply { accepted })
+        .on(with(service, |service, request| {
+            service.swap_cells(Cells::Shared, request)
         }))
+        .on(with(service, |service, request| {
+            service.get_cells(Cells::Shared, request)
+        }))
+        .on(with(
+            service,
+            |service, call: pb::SwapGatewayCellsRequest| {
+                service.swap_cells(Cells::Gateway, call.request.unwrap_or_default())
+            },
+        ))
+        .on(with(
+            service,
+            |service, call: pb::GetGatewayCellsRequest| {
+                service.get_cells(Cells::Gateway, call.request.unwrap_or_default())
+            },
+        ))
         .on(with(service, |service, request| async move {
             service.ask(queries::load, &request).await
         }))
         .on(with(service, |service, request| async move {
             service.ask(queries::runs, &request).await
-        }))
-        .on(with(service, |service, request| async move {
-            service.ask(queries::cells, &request).await
         }))
         .on(with(service, |service, request| async move {
             service.ask(queries::stacks, &request).await
@@ -122,7 +133,46 @@ fn router(service: &Arc<Service>) -> Router {
         .on(with(service, Service::await_records))
 }
 
+/// Which cells a call may reach.
+#[derive(Clone, Copy)]
+enum Cells {
+    Shared,
+    Gateway,
+}
+
+impl Cells {
+    fn include(self, key: &str) -> bool {
+        key.starts_with("gateway/") == matches!(self, Self::Gateway)
+    }
+
+    fn check(self, key: &str) -> Result<(), Refusal> {
+        let refusal = || Refusal::new(format!("this call may not use the record `{key}`"));
+        self.include(key).then_some(()).ok_or_else(refusal)
+    }
+}
+
 impl Service {
+    async fn get_cells(
+        self: Arc<Self>,
+        cells: Cells,
+        request: pb::GetCellsRequest,
+    ) -> Result<pb::GetCellsReply, Refusal> {
+        request.keys.iter().try_for_each(|key| cells.check(key))?;
+        let mut reply = self.ask(queries::cells, &request).await?;
+        reply.cells.retain(|cell| cells.include(&cell.key));
+        Ok(reply)
+    }
+
+    async fn swap_cells(
+        self: Arc<Self>,
+        cells: Cells,
+        request: pb::SwapCellsRequest,
+    ) -> Result<pb::SwapCellsReply, Refusal> {
+        (request.cells.iter()).try_for_each(|cell| cells.check(&cell.key))?;
+        let Verdict { accepted, .. } = self.submit(Request::Swap(request)).await?;
+        Ok(pb::SwapCellsReply { accepted })
+    }
+
     async fn submit(&self, request: Request) -> Result<Verdict, Refusal> {
         let (reply, decision) = oneshot::channel();
         self.pending

@@ -1,6 +1,7 @@
 //! Compares an open run with what a new submitter brings.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +61,7 @@ impl Runs {
         bundle: &[pb::Exchange],
         submitter: &Peer,
     ) -> Result<bool, CallError> {
+        let mut folders = Folders::default();
         for pb::Exchange { question, answer } in bundle {
             let (Some(question), Some(then)) = (question, answer) else {
                 continue;
@@ -71,9 +73,14 @@ impl Runs {
             ) {
                 continue;
             }
-            let now = self.ask(submitter, question).await?;
-            if essence(now) != essence(then.clone()) {
-                return Ok(false);
+            let now = self.ask(submitter, &folders.translate(question)).await?;
+            match (&then.kind, &now.kind) {
+                // Only the home and the working folder are answered with text.
+                (Some(answer::Kind::Text(then)), Some(answer::Kind::Text(now))) => {
+                    folders.0.insert(then.into(), now.into());
+                }
+                _ if essence(now.clone()) == essence(then.clone()) => {}
+                _ => return Ok(false),
             }
         }
         Ok(true)
@@ -138,6 +145,26 @@ impl Runs {
             }
         }
         None
+    }
+}
+
+/// Where the first submitter's folders are for the new one. A fresh checkout holds the same files.
+#[derive(Default)]
+struct Folders(BTreeMap<PathBuf, PathBuf>);
+
+impl Folders {
+    fn translate(&self, question: &pb::Question) -> pb::Question {
+        use question::Kind::{FindFile, ListDirectory, ReadFile};
+        let mut question = question.clone();
+        if let Some(ReadFile(path) | FindFile(path) | ListDirectory(path)) = &mut question.kind {
+            // Backwards, so that a checkout wins over the home that it is in.
+            let moved = (self.0.iter().rev())
+                .find_map(|(then, now)| Some(now.join(Path::new(path).strip_prefix(then).ok()?)));
+            if let Some(moved) = moved {
+                *path = moved.to_string_lossy().into_owned();
+            }
+        }
+        question
     }
 }
 

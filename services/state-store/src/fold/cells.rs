@@ -1,10 +1,11 @@
-//! What becomes of the executors' cells when a stack moves. Only this file knows what cells hold.
+//! What becomes of the cells when a stack moves. Only this file knows what cells hold.
 //!
 //! | Cell | At the source | At the destination |
 //! |---|---|---|
 //! | `ip-pool/<name>/…` | taken, if no other stack holds an address | refused if there is such a pool |
 //! | `proxmox/<cluster>/used-ids` | copied | merged |
 //! | `vcd/service-account/…` | taken, by a holder of the key | set, unless there is one |
+//! | `gateway/stacks/<kind>/<stack>[/…]` | dropped, as when the stack is removed | |
 
 use super::{Fold, Result, SHARED, invalid};
 use crate::keys::{RowKey, Table};
@@ -19,6 +20,7 @@ const POOLS: &str = "ip-pool/";
 const CLUSTERS: &str = "proxmox/";
 const USED_IDS: &str = "/used-ids";
 const TOKENS: &str = "vcd/service-account/";
+const GATEWAY: &str = "gateway/stacks/";
 /// The head of a pool that is gone. It is never deleted, since its version fences late swaps.
 const NO_POOL: &[u8] = b"null";
 
@@ -76,6 +78,16 @@ impl Fold<'_> {
                 return invalid(format!("the record `{key}` cannot come with a stack"));
             };
             self.set(key, value)?;
+        }
+        Ok(())
+    }
+
+    /// Otherwise its next trigger would make the stack all over again.
+    pub(super) fn drop_gateway_cells(&mut self, stack: &str) -> Result<()> {
+        for cell in self.cells_under(GATEWAY)? {
+            if cell.key[GATEWAY.len()..].split('/').nth(1) == Some(stack) {
+                self.remove(RowKey::cell(&cell.key));
+            }
         }
         Ok(())
     }

@@ -45,7 +45,7 @@ impl Fold<'_> {
     pub(super) fn remove_stack(&mut self, stack: &str) -> Result<()> {
         let mut head = self.0.head(stack)?;
         if !head.exists() {
-            return Ok(());
+            return self.drop_gateway_cells(stack);
         }
         if head.phase() == Some(Phase::Leaving) {
             head.check_present()?;
@@ -143,7 +143,7 @@ impl Fold<'_> {
             let rows = self.0.under(&table.of(&head.name))?;
             (rows.iter().filter_map(RowKey::of)).for_each(|at| self.remove(at));
         }
-        Ok(())
+        self.drop_gateway_cells(&head.name)
     }
 
     /// Makes every plan and every append that is on its way stale.

@@ -131,3 +131,53 @@ async fn no_old_plan_or_append_fits_a_new_stack_of_a_removed_ones_name() {
         1
     );
 }
+
+#[tokio::test]
+async fn the_gateways_cells_are_its_own_and_end_with_their_stack() {
+    let place = Place::folder();
+    let store = place.open().await;
+    let key = |rest: &str| format!("gateway/stacks/source/{STACK}{rest}");
+    let (ours, below, neighbour) = (key(""), key("/file"), key("-2"));
+    let fill = async |keys: &[&String]| {
+        let cells: Vec<_> = keys
+            .iter()
+            .map(|key| (key.as_str(), 0, Some("x")))
+            .collect();
+        let request = swap("", &cells);
+        store.try_call(request.clone()).await.unwrap_err();
+        let request = Some(request);
+        let reply = store.call(pb::SwapGatewayCellsRequest { request }).await;
+        assert!(reply.accepted);
+    };
+    let all = pb::GetCellsRequest {
+        prefix: Some(String::new()),
+        ..Default::default()
+    };
+    let left = async || {
+        let request = Some(all.clone());
+        let cells = store
+            .call(pb::GetGatewayCellsRequest { request })
+            .await
+            .cells;
+        cells.into_iter().map(|cell| cell.key).collect::<Vec<_>>()
+    };
+
+    fill(&[&ours, &below, &neighbour]).await;
+    assert_eq!(store.call(all.clone()).await.cells, []);
+    let by_name = pb::GetCellsRequest {
+        keys: vec![ours.clone()],
+        ..Default::default()
+    };
+    store.try_call(by_name).await.unwrap_err();
+
+    let stack = STACK.into();
+    store.call(pb::RemoveStackRequest { stack }).await;
+    assert_eq!(left().await, [neighbour.as_str()]);
+
+    fill(&[&ours]).await;
+    store.add([started("one"), put("a"), ended("one")]).await;
+    store.enter(Phase::Leaving, None).await.unwrap();
+    assert_eq!(left().await.len(), 2, "the stack may yet stay");
+    store.enter(Phase::Left, None).await.unwrap();
+    assert_eq!(left().await, [neighbour.as_str()]);
+}
