@@ -3,7 +3,8 @@
 use crate::in_process::InProcess;
 use crate::nats::{Identity, Nats, Settings};
 use crate::transport::Transport;
-use crate::{CallError, Error, Jobs, Peer, Router, Server};
+use crate::tunnel::Dialling;
+use crate::{CallError, Error, Jobs, Peer, Router, Server, Socket};
 use prost::Message;
 use std::{fmt, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
@@ -34,6 +35,15 @@ impl Bus {
         Ok(Self::over(Nats::connect(settings.into(), identity).await?))
     }
 
+    /// A client's bus, which reaches only the planner, through a gateway. It must serve its one
+    /// callback before it calls. `dial` is used again whenever the connection has been lost.
+    pub fn through<F>(dial: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Socket, CallError>> + Send + 'static,
+    {
+        Self::over(Dialling::new(Box::new(move || Box::pin(dial()))))
+    }
+
     fn over(transport: impl Transport + 'static) -> Self {
         Self {
             transport: Arc::new(transport),
@@ -52,19 +62,13 @@ impl Bus {
 
     /// Calls one replica of a peer, and waits for as long as that replica lives.
     pub async fn call<C: Call>(&self, peer: &Peer, request: &C) -> Result<C::Reply, CallError> {
-        let request = pb::Envelope {
-            call: C::NAME.to_owned(),
-            ..envelope(request)?
-        };
+        let request = request_of(request)?;
         let copy = self.twice.then(|| request.clone());
         let reply = self.transport.call(peer, request).await?;
         if let Some(copy) = copy {
             let _unheard = self.transport.call(peer, copy).await;
         }
-        match reply.refusal {
-            Some(text) => Err(CallError::Refused(text)),
-            None => Ok(decode(&reply.body)?),
-        }
+        reply_of::<C>(reply)
     }
 
     /// Repeats a call while the peer is absent or lost, for `patience` after the first failure.
@@ -137,6 +141,20 @@ impl Bus {
 impl fmt::Debug for Bus {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Bus").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn request_of<C: Call>(request: &C) -> Result<pb::Envelope, Error> {
+    Ok(pb::Envelope {
+        call: C::NAME.to_owned(),
+        ..envelope(request)?
+    })
+}
+
+pub(crate) fn reply_of<C: Call>(reply: pb::Envelope) -> Result<C::Reply, CallError> {
+    match reply.refusal {
+        Some(text) => Err(CallError::Refused(text)),
+        None => Ok(decode(&reply.body)?),
     }
 }
 

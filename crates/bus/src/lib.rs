@@ -15,13 +15,15 @@ mod server;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod tunnel;
 
 pub use bus::{Bus, MAX_BODY_BYTES};
 pub use error::{CallError, Error, Refusal};
 pub use jobs::{Delivery, Jobs};
-pub use nats::{Identity, Permissions, Role, Settings};
+pub use nats::{Events, Identity, Permissions, Role, Scope, Settings, TriggerMessage, Triggers};
 pub use peer::Peer;
 pub use server::{Router, Server};
+pub use tunnel::{FarEnd, Socket, Tunnel};
 
 /// For the state store, which keeps its journal in a stream of its own.
 #[doc(hidden)]

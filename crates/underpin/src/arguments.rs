@@ -15,7 +15,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 use underpin_proto::{self as pb, variable_argument::Kind};
 
-use crate::commands::{doctor, health, setup};
+use crate::commands::{doctor, health, setup, tokens, ui};
 use crate::exit::Result;
 use crate::session::STACK;
 use crate::terminal;
@@ -89,12 +89,17 @@ pub(crate) enum Command {
     /// List, show or forget resources
     #[command(subcommand)]
     State(StateCommand),
+    /// Open the web console on the local state
+    Ui(ui::Arguments),
     /// Look at runs, and settle one that is open
     #[command(subcommand)]
     Run(RunCommand),
-    /// List, show, remove or move stacks
+    /// List, show, remove, move or push stacks
     #[command(subcommand)]
     Stack(StackCommand),
+    /// Make, list or revoke the gateway's tokens
+    #[command(subcommand)]
+    Token(tokens::Command),
     /// Back up or restore all stacks
     #[command(subcommand)]
     Store(StoreCommand),
@@ -143,6 +148,7 @@ pub(crate) enum Service {
     ProxmoxExecutor,
     VcdExecutor,
     LocalExecutor,
+    Gateway,
 }
 
 impl fmt::Display for Service {
@@ -171,6 +177,9 @@ pub(crate) struct Planning {
     /// Start from nothing although the folder points to Terraform state
     #[arg(long)]
     pub(crate) new_stack: bool,
+    /// Append a Markdown report to this file, whatever the outcome
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Option<PathBuf>,
 }
 
 impl Planning {

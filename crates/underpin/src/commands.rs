@@ -8,12 +8,16 @@ pub(crate) mod health;
 mod lab;
 mod moves;
 mod plan;
+mod report;
 mod runs;
 mod serve;
 pub(crate) mod setup;
+pub(crate) mod sources;
 mod stacks;
 mod state;
 mod store;
+pub(crate) mod tokens;
+pub(crate) mod ui;
 
 use underpin_proto::steer_request::Order;
 use underpin_seal::Key;
@@ -67,8 +71,14 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         Command::State(StateCommand::Show { address }) => state::show(workspace, &address).await,
         Command::State(StateCommand::Rm { addresses }) => state::forget(workspace, addresses).await,
         Command::Run(RunCommand::List) => runs::list(workspace).await,
-        Command::Run(RunCommand::Show { id, follow: false }) => runs::show(workspace, id).await,
-        Command::Run(RunCommand::Show { id, follow: true }) => {
+        Command::Run(RunCommand::Show {
+            id,
+            follow: false,
+            markdown,
+        }) => runs::show(workspace, id, markdown).await,
+        Command::Run(RunCommand::Show {
+            id, follow: true, ..
+        }) => {
             return runs::follow(workspace, id).await;
         }
         Command::Run(RunCommand::Resume { id }) => {
@@ -85,6 +95,8 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         Command::Stack(StackCommand::Rm { .. }) => stacks::remove(workspace).await,
         Command::Stack(StackCommand::Move { to }) => moves::move_stack(workspace, to).await,
         Command::Stack(StackCommand::Reclaim { force }) => moves::reclaim(workspace, force).await,
+        Command::Stack(StackCommand::Source(command)) => sources::run(workspace, command).await,
+        Command::Token(command) => tokens::run(workspace, command).await,
         Command::Store(StoreCommand::Backup { file }) => store::back_up(workspace, &file).await,
         Command::Store(StoreCommand::Restore { file }) => store::restore(workspace, &file).await,
         Command::Key(KeyCommand::Rotate) => store::rotate_key(workspace).await,
@@ -102,6 +114,7 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         Command::Doctor(arguments) => return doctor::run(workspace, arguments).await,
         Command::Health(arguments) => return health::run(workspace, arguments).await,
         Command::Setup(arguments) => return setup::run(workspace, arguments).await,
+        Command::Ui(arguments) => return ui::run(workspace, arguments).await,
         Command::Demo => demo::demo().await,
     };
     done.map(|()| Exit::Success)

@@ -1,7 +1,8 @@
 //! The `underpin` command.
 //!
 //! It is always a client of the planner. By default the planner and the other services run in
-//! this process; with `UNDERPIN_NATS_URL` set they are a deployment's. `docs/cli.md` is the manual.
+//! this process; with `UNDERPIN_URL` or `UNDERPIN_NATS_URL` set they are a deployment's.
+//! `docs/cli.md` is the manual.
 
 mod arguments;
 mod commands;
@@ -10,6 +11,7 @@ mod exit;
 mod keys;
 mod monitor;
 mod nats;
+mod remote;
 mod render;
 mod services;
 mod session;

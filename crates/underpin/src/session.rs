@@ -4,13 +4,14 @@ mod patience;
 
 use std::time::Duration;
 
-use underpin_bus::{Bus, CallError, Identity, Peer, Server};
+use underpin_bus::{Bus, CallError, Identity, Peer, Router, Server};
 use underpin_proto as pb;
 use underpin_seal::PublicKey;
 
 use crate::embedded::Embedded;
 use crate::exit::{Context, Failure, Result};
-use crate::workspace::{NATS_URL, Workspace};
+use crate::remote::Remote;
+use crate::workspace::{NATS_URL, URL, Workspace};
 use crate::{nats, submitter, terminal};
 pub(crate) use patience::Patience;
 
@@ -37,6 +38,8 @@ pub(crate) struct Session {
     callback: pb::Callback,
     _submitter: Server,
     embedded: Option<Embedded>,
+    /// Who is missing when a call gets no answer.
+    far_end: &'static str,
 }
 
 impl Session {
@@ -63,9 +66,29 @@ impl Session {
     pub(crate) async fn connect(
         workspace: &Workspace,
         purpose: Purpose,
+        patience: Patience,
+    ) -> Result<Self> {
+        Self::connect_with(workspace, purpose, patience, submitter::router(workspace)).await
+    }
+
+    /// The same, with another way to answer the planner's questions.
+    pub(crate) async fn connect_with(
+        workspace: &Workspace,
+        purpose: Purpose,
         mut patience: Patience,
+        submitter: Router,
     ) -> Result<Self> {
         let (bus, embedded) = match workspace.text(NATS_URL)? {
+            Some(_) if workspace.uses_gateway() => {
+                return Err(
+                    Failure::new(format!("both a gateway and {NATS_URL} are set"))
+                        .hint(format!("unset either {NATS_URL}, or {URL} and its token")),
+                );
+            }
+            None if workspace.uses_gateway() => (
+                configure(Remote::new(workspace)?.into_bus(), workspace),
+                None,
+            ),
             Some(_) => {
                 let hint = "`underpin key public` prints it, given the deployment's key";
                 let key = PublicKey::parse(workspace.required(PUBLIC_KEY, hint)?);
@@ -83,10 +106,7 @@ impl Session {
         };
         let callback = bus.new_callback();
         let submitter = bus
-            .serve(
-                &Peer::Callback(callback.clone()),
-                submitter::router(workspace),
-            )
+            .serve(&Peer::Callback(callback.clone()), submitter)
             .await?;
         Ok(Self {
             stack: String::new(),
@@ -95,6 +115,11 @@ impl Session {
             callback,
             _submitter: submitter,
             embedded,
+            far_end: if workspace.uses_gateway() {
+                "gateway"
+            } else {
+                "planner"
+            },
         })
     }
 
@@ -175,7 +200,7 @@ impl Session {
     async fn call_within<C: pb::Call>(&self, request: &C, patience: Duration) -> Result<C::Reply> {
         let mut reply = self.bus.call(&Peer::Planner, request).await;
         if matches!(reply, Err(CallError::Nobody | CallError::Lost)) {
-            terminal::tell("Waiting for a planner to answer...\n");
+            terminal::tell(&format!("Waiting for a {} to answer...\n", self.far_end));
             reply = self
                 .bus
                 .call_patiently(&Peer::Planner, request, patience)
@@ -183,7 +208,7 @@ impl Session {
         }
         match reply {
             Err(CallError::Refused(reason)) => Err(Failure::new(reason)),
-            reply => reply.context("cannot use the planner"),
+            reply => reply.context(format!("cannot use the {}", self.far_end)),
         }
     }
 }
@@ -195,16 +220,16 @@ pub(crate) fn configure(bus: Bus, workspace: &Workspace) -> Bus {
     }
 }
 
-fn stack_name(workspace: &Workspace) -> Result<Option<&str>> {
+pub(crate) fn stack_name(workspace: &Workspace) -> Result<Option<&str>> {
     let Some(name) = workspace.text(STACK)? else {
-        return match workspace.setting(NATS_URL) {
-            Some(_) => Err(Failure::new(format!("{STACK} is not set"))
+        return match workspace.is_deployed() {
+            true => Err(Failure::new(format!("{STACK} is not set"))
                 .hint("name this folder's stack there or with `-stack`; `underpin stack list` shows those in use")),
-            None => Ok(None),
+            false => Ok(None),
         };
     };
     pb::check_stack_name(name)?;
-    if workspace.setting(NATS_URL).is_none() && !workspace.state_folder().exists() {
+    if !workspace.is_deployed() && !workspace.state_folder().exists() {
         return Err(not_local(name));
     }
     Ok(Some(name))
@@ -229,6 +254,6 @@ fn not_local(name: &str) -> Failure {
         "the local state has no stack `{name}`, and {NATS_URL} is not set"
     ))
     .hint(format!(
-        "set {NATS_URL}, or give neither `-stack` nor {STACK} to use local state"
+        "set {URL} or {NATS_URL}, or give neither `-stack` nor {STACK} to use local state"
     ))
 }

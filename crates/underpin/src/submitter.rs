@@ -27,7 +27,7 @@ pub(crate) fn router(workspace: &Workspace) -> Router {
     })
 }
 
-fn answer(workspace: &Workspace, question: Option<Question>) -> Answer {
+pub(crate) fn answer(workspace: &Workspace, question: Option<Question>) -> Answer {
     let environment = workspace.environment.iter();
     let answer = match question {
         Some(Question::ReadFile(path)) => read_file(&workspace.root.join(path)).map(Answer::File),

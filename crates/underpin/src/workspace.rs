@@ -13,13 +13,15 @@ use std::str::FromStr;
 
 use crate::exit::{Context, Failure, Result};
 
+pub(crate) const URL: &str = "UNDERPIN_URL";
+pub(crate) const TOKEN: &str = "UNDERPIN_TOKEN";
 pub(crate) const NATS_URL: &str = "UNDERPIN_NATS_URL";
 pub(crate) const NATS_LOGIN: &str = "UNDERPIN_NATS_LOGIN";
 pub(crate) const STATE_DIR: &str = "UNDERPIN_STATE_DIR";
 pub(crate) const KEY: &str = "UNDERPIN_KEY";
 
 /// Each of these can be given as `NAME_FILE` too.
-const SECRETS: [&str; 4] = [KEY, "UNDERPIN_PUBLIC_KEY", NATS_URL, NATS_LOGIN];
+const SECRETS: [&str; 5] = [TOKEN, KEY, "UNDERPIN_PUBLIC_KEY", NATS_URL, NATS_LOGIN];
 const LARGEST_SECRET_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
@@ -82,6 +84,26 @@ impl Workspace {
     pub(crate) fn number<N: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<N>> {
         let parsed = self.text(name)?.map(str::parse).transpose();
         parsed.context(format!("{name} must be a small whole number above zero"))
+    }
+
+    /// Whether commands are clients of a deployment. A token counts too, so that one whose URL
+    /// is forgotten never builds the stack again from local state.
+    pub(crate) fn is_deployed(&self) -> bool {
+        self.uses_gateway() || self.setting(NATS_URL).is_some()
+    }
+
+    pub(crate) fn uses_gateway(&self) -> bool {
+        self.setting(URL).or(self.setting(TOKEN)).is_some()
+    }
+
+    /// For what only a folder or NATS can do.
+    pub(crate) fn refuse_gateway(&self, hint: &str) -> Result<()> {
+        if self.uses_gateway() {
+            let refusal =
+                format!("this does not work through a gateway, but {URL} or {TOKEN} is set");
+            return Err(Failure::new(refusal).hint(hint));
+        }
+        Ok(())
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueEnum};
 
 use super::stack_name;
+use crate::commands::sources;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum StateCommand {
@@ -29,6 +30,9 @@ pub(crate) enum RunCommand {
         /// Watch it until it ends or halts, and exit as its apply does
         #[arg(long)]
         follow: bool,
+        /// Print a report for a pull request or a CI job's summary
+        #[arg(long, conflicts_with = "follow")]
+        markdown: bool,
     },
     /// Go on with the open run, trying again what failed
     Resume { id: Option<String> },
@@ -62,6 +66,8 @@ pub(crate) enum StackCommand {
         #[arg(value_parser = stack_name)]
         name: String,
     },
+    #[command(flatten)]
+    Source(sources::Command),
     /// Move the stack between the state folder and the deployment
     Move {
         /// Where it goes

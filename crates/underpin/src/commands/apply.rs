@@ -6,13 +6,14 @@ use underpin_proto::{self as pb, RunStatus, steer_request::Order};
 
 use super::follow::{Follower, new_id};
 use super::plan;
+use super::report::Report;
 use crate::arguments::Applying;
 use crate::exit::{Exit, Failure, Result};
 use crate::render::{self, escape};
 use crate::session::{Patience, Purpose, Session};
 use crate::signals::Signals;
 use crate::terminal;
-use crate::workspace::{NATS_URL, Workspace};
+use crate::workspace::Workspace;
 
 const WAIT: &str = "apply again once it has ended, or wait for that with `-lock-timeout=5m`";
 
@@ -21,6 +22,18 @@ pub(super) async fn apply(
     applying: &Applying,
     destroy: bool,
     signals: &mut Signals,
+) -> Result<Exit> {
+    let mut markdown = Report::open(workspace, applying.planning.report.as_deref())?;
+    let exit = apply_and_report(workspace, applying, destroy, signals, &mut markdown).await;
+    markdown.close(exit)
+}
+
+async fn apply_and_report(
+    workspace: &Workspace,
+    applying: &Applying,
+    destroy: bool,
+    signals: &mut Signals,
+    markdown: &mut Report,
 ) -> Result<Exit> {
     if applying.saved_plan.is_some() {
         return Err(Failure::new("applying a saved plan is not supported")
@@ -39,7 +52,7 @@ pub(super) async fn apply(
     };
     let exit = loop {
         let user = workspace.user();
-        match attempt(&mut session, &request, applying, user, signals).await {
+        match attempt(&mut session, &request, applying, user, signals, markdown).await {
             Ok(exit) => break exit,
             Err(Setback::Busy(holder)) => signals.cancel(session.patience.wait(holder)).await?,
             Err(Setback::Failed(failure)) => return Err(failure),
@@ -50,10 +63,10 @@ pub(super) async fn apply(
 }
 
 /// Only a warning, since one folder of files may rightly serve several stacks.
-async fn warn_of_unmoved_state(session: &Session, workspace: &Workspace) -> Result<()> {
+pub(super) async fn warn_of_unmoved_state(session: &Session, workspace: &Workspace) -> Result<()> {
     let (stack, folder) = (&session.stack, workspace.state_folder());
-    let has_both = workspace.setting(NATS_URL).is_some() && folder.exists();
-    if has_both && session.summary().await?.is_none() {
+    let has_both = workspace.is_deployed() && folder.exists();
+    if has_both && latest_run(session).await?.is_none() {
         let summary = format!(
             "the stack `{stack}` is new, and knows nothing of the state in {}",
             folder.display()
@@ -82,8 +95,9 @@ async fn attempt(
     applying: &Applying,
     user: String,
     signals: &mut Signals,
+    markdown: &mut Report,
 ) -> Result<Exit, Setback> {
-    if let Some(exit) = settle_open_run(session, request, signals).await? {
+    if let Some(exit) = settle_open_run(session, request, signals, markdown).await? {
         return Ok(exit);
     }
     let latest = signals.cancel(latest_run(session)).await?;
@@ -96,16 +110,21 @@ async fn attempt(
     }
     let has_changes = plan::has_changes(&plan);
     let mut exit = Exit::Success;
-    if !plan.ticket.is_empty() {
+    if plan.ticket.is_empty() {
+        markdown.plan(&plan);
+    } else {
         signals.cancel(session.prepare_to_write()).await?;
-        let run = start(session, plan, applying, user, latest).await?;
+        let run = start(session, &plan, applying, user, latest, markdown).await?;
         if has_changes {
             terminal::tell(&format!("Run {run}\n"));
         }
         let (run, report) = Follower::new(session, &run).until_at_rest(signals).await?;
         exit = Exit::after_apply(&report);
         if has_changes || exit != Exit::Success {
+            markdown.run(&run, &report, Some(&plan));
             super::follow::conclude(&run, &report, exit);
+        } else {
+            markdown.plan(&plan);
         }
     }
     if exit == Exit::Success
@@ -131,6 +150,7 @@ async fn settle_open_run(
     session: &mut Session,
     request: &pb::PlanRequest,
     signals: &mut Signals,
+    markdown: &mut Report,
 ) -> Result<Option<Exit>, Setback> {
     let examine = pb::ExamineRequest {
         stack: request.stack.clone(),
@@ -150,12 +170,14 @@ async fn settle_open_run(
     let (announcement, order) =
         decide(run, found.alive, found.same_inputs).map_err(Setback::Busy)?;
     terminal::tell(&format!("{}\n", escape(&announcement)));
+    markdown.follow(Some(&run.id));
     let mut follower = Follower::new(session, &run.id);
     follower.catch_up().await?;
     if let Some(order) = order {
         follower.steer(order).await?;
     }
     let (run, report) = follower.until_at_rest(signals).await?;
+    markdown.run(&run, &report, None);
     let needs_an_operator =
         report.status().is_open() || report.status() == RunStatus::PartlyRolledBack;
     if needs_an_operator || signals.received() > 0 {
@@ -270,22 +292,26 @@ async fn ask_for_approval(applying: &Applying, destroy: bool) -> Result<()> {
 /// Returns the id of the new run. `latest` is the run before the plan.
 async fn start(
     session: &Session,
-    plan: pb::Plan,
+    plan: &pb::Plan,
     applying: &Applying,
     user: String,
     latest: Option<String>,
+    markdown: &mut Report,
 ) -> Result<String, Setback> {
     let request = pb::ApplyRequest {
-        ticket: plan.ticket,
-        hash: plan.hash,
+        ticket: plan.ticket.clone(),
+        hash: plan.hash.clone(),
         run: new_id(),
         submitter: session.submitter(),
         on_failure: pb::OnFailure::from(applying.on_failure).into(),
         parallelism: applying.parallelism.map_or(0, NonZeroU32::get),
         started_by: user,
+        stack: session.stack.clone(),
+        ..Default::default()
     };
+    markdown.follow(Some(&request.run));
     let verdict = session.call_in_run(&request.run, &request).await?;
-    match terminal::check(verdict.diagnostics) {
+    match terminal::check(verdict.diagnostics).inspect_err(|_| markdown.follow(None)) {
         Ok(()) => Ok(request.run),
         Err(refusal) if latest_run(session).await? != latest => Err(Setback::Busy(refusal)),
         Err(refusal) => Err(Setback::Failed(refusal)),

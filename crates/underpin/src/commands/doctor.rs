@@ -10,7 +10,7 @@ use crate::arguments::Variables;
 use crate::exit::{Exit, Failure, Result};
 use crate::render::{self, escape};
 use crate::session::{Purpose, Session};
-use crate::workspace::{NATS_URL, Workspace};
+use crate::workspace::Workspace;
 use crate::{keys, terminal};
 
 /// More than all of the planner's checks can take.
@@ -25,9 +25,15 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<Exit> {
-    let is_deployed = workspace.setting(NATS_URL).is_some();
-    let (purpose, first, hint) = if is_deployed {
-        // This needs no stack.
+    let is_deployed = workspace.is_deployed();
+    // A deployment is checked without a stack.
+    let (purpose, first, hint) = if workspace.uses_gateway() {
+        (
+            Purpose::Validate,
+            "gateway",
+            "check UNDERPIN_URL and UNDERPIN_TOKEN",
+        )
+    } else if is_deployed {
         (
             Purpose::Validate,
             "bus",
@@ -49,7 +55,9 @@ pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<E
             .bus()
             .call_patiently(&Peer::Planner, &request, SECOND_CHANCE)
             .await;
-        if is_deployed {
+        if workspace.uses_gateway() {
+            Ok([vec![passed("gateway", String::new())], reply?.checks].concat())
+        } else if is_deployed {
             Ok(deployed(reply))
         } else {
             embedded(workspace, reply?)

@@ -23,6 +23,7 @@ struct Side {
 
 impl Side {
     async fn deployed(workspace: &Workspace) -> Result<Self> {
+        workspace.refuse_gateway("a move needs a client's NATS login in their place")?;
         let url = workspace.required(NATS_URL, "a move needs the deployment's settings")?;
         // Whatever precedes an `@` may be a login.
         let server = url.rsplit('@').next().unwrap_or_default();

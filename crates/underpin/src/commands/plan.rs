@@ -2,6 +2,7 @@
 
 use underpin_proto as pb;
 
+use super::report::Report;
 use crate::arguments::Planning;
 use crate::exit::{Exit, Failure, Result};
 use crate::session::{Purpose, Session};
@@ -32,10 +33,12 @@ pub(super) async fn plan(
     planning: &Planning,
     destroy: bool,
 ) -> Result<Exit> {
+    let report = Report::open(workspace, planning.report.as_deref())?;
     let plan = Session::with(workspace, Purpose::Read, async |session| {
         show(session, &request(session, planning, destroy)).await
     });
-    Ok(if has_changes(&plan.await?) {
+    let plan = plan.await.inspect(|plan| report.plan(plan));
+    Ok(if has_changes(&report.close(plan)?) {
         Exit::Changes
     } else {
         Exit::Success

@@ -23,12 +23,17 @@ pub(super) async fn list(workspace: &Workspace) -> Result<()> {
     terminal::print(&render::runs(&runs))
 }
 
-pub(super) async fn show(workspace: &Workspace, id: Option<String>) -> Result<()> {
+pub(super) async fn show(workspace: &Workspace, id: Option<String>, markdown: bool) -> Result<()> {
     let runs = Session::with(workspace, Purpose::Read, async |session| {
         history(session).await
     })
     .await?;
-    terminal::print(&render::run(named_or_latest(&runs, id)?))
+    let run = named_or_latest(&runs, id)?;
+    terminal::print(&if markdown {
+        underpin_gateway::report::run(run, None)
+    } else {
+        render::run(run)
+    })
 }
 
 pub(super) async fn follow(workspace: &Workspace, id: Option<String>) -> Result<Exit> {

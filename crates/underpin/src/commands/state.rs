@@ -28,9 +28,23 @@ async fn load(workspace: &Workspace, secrets: Secrets) -> Result<pb::ShowReply> 
     .await
 }
 
+/// Secrets are asked for only if a wanted output holds one, since not every token may see them.
+async fn load_outputs(
+    workspace: &Workspace,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<pb::ShowReply> {
+    let state = load(workspace, Secrets::Hidden).await?;
+    for (_, value) in state.outputs.iter().filter(|(name, _)| is_wanted(name)) {
+        if Value::try_from(value)?.contains_sensitive() {
+            return load(workspace, Secrets::Revealed).await;
+        }
+    }
+    Ok(state)
+}
+
 pub(super) async fn outputs(workspace: &Workspace, json: bool) -> Result<()> {
     if json {
-        let state = load(workspace, Secrets::Revealed).await?;
+        let state = load_outputs(workspace, |_| true).await?;
         return terminal::print_raw(&render::outputs_as_json(&state.outputs)?);
     }
     let state = load(workspace, Secrets::Hidden).await?;
@@ -41,7 +55,7 @@ pub(super) async fn outputs(workspace: &Workspace, json: bool) -> Result<()> {
 }
 
 pub(super) async fn output(workspace: &Workspace, name: &str, json: bool, raw: bool) -> Result<()> {
-    let state = load(workspace, Secrets::Revealed).await?;
+    let state = load_outputs(workspace, |each| each == name).await?;
     let unknown = || {
         Failure::new(format!("there is no output `{name}` in state"))
             .hint("`underpin output` lists them; a new one appears after an apply")

@@ -91,6 +91,7 @@ pub(super) async fn rotate_key(workspace: &Workspace) -> Result<()> {
 }
 
 fn options(workspace: &Workspace, access: Access) -> Result<store::Options> {
+    workspace.refuse_gateway("unset them; for a deployment, use the state store's settings")?;
     let missing = || {
         keys::missing("this needs the store's key".to_owned()).hint(format!(
             "set {KEY}; for a deployment, use the state store's settings"

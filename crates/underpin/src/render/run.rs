@@ -105,6 +105,9 @@ pub(crate) fn run(run: &pb::RunSummary) -> String {
         time(run.started_unix_millis),
         escape(&run.started_by)
     );
+    if !run.approved_by.is_empty() && run.approved_by != run.started_by {
+        text += &format!("           and approved by {}\n", escape(&run.approved_by));
+    }
     if !run.status().is_open() {
         text += &format!(
             "  took:    {}\n",
