@@ -237,3 +237,47 @@ async fn blobs(scratch: &Scratch<'_>, ids: Vec<&str>) -> Result<HashMap<String, 
 fn reference(git: &Git) -> String {
     format!("refs/heads/{}", git.branch)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_lead_only_to_what_the_repository_holds() {
+        let links = [
+            ("a/up", "../key"),
+            ("a/chain", "top/a/up"),
+            ("a/top", ".."),
+            ("a/out", "../../key"),
+            ("a/round", "top/../key"),
+            ("a/absolute", "/key"),
+            ("a/self", "self"),
+        ];
+        let entry = |kind, id| (id, Entry { kind, id, size: 1 });
+        let entries = links.iter().map(|(path, _)| entry(Kind::Link, *path));
+        let others = [entry(Kind::Folder, "a"), entry(Kind::File, "key")];
+        let tree = Tree {
+            entries: entries.chain(others).collect(),
+            targets: links.map(|(id, to)| (id.to_owned(), to.into())).into(),
+        };
+        let files = tree.walk(&mut Snapshot::default()).unwrap();
+        let found: Vec<_> = files
+            .iter()
+            .map(|(at, it)| (&at[TOP.len()..], it.id))
+            .collect();
+        assert_eq!(
+            found,
+            [("/key", "key"), ("/a/chain", "key"), ("/a/up", "key")]
+        );
+    }
+
+    #[test]
+    fn of_a_large_repository_the_stacks_own_files_are_kept() {
+        let (kind, size) = (Kind::File, BYTES_MAX / 3);
+        let entry = Entry { kind, id: "", size };
+        let files = ["/r/app/code", "/r/web/user-data", "/r/modules/vm.tf"];
+        let kept = choose(files.map(|it| (it.to_owned(), &entry)).into(), "/r/web");
+        let kept: Vec<_> = kept.into_iter().map(|(place, _)| place).collect();
+        assert_eq!(kept, ["/r/modules/vm.tf", "/r/web/user-data"]);
+    }
+}
