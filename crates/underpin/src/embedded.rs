@@ -127,7 +127,7 @@ impl Embedded {
     }
 }
 
-async fn choose_key(workspace: &Workspace, purpose: Purpose) -> Result<Key> {
+pub(crate) async fn choose_key(workspace: &Workspace, purpose: Purpose) -> Result<Key> {
     if purpose == Purpose::Validate {
         return Ok(Key::generate());
     }
