@@ -84,6 +84,11 @@ fn the_example_workflow_survives_a_job_that_is_killed() {
 #[ignore = "needs a NATS server"]
 fn an_apply_outlives_its_gateway() {
     let (scene, mut gateway) = deployed();
+    scene.write("large.txt", &"a".repeat(1 << 20));
+    scene.write(
+        "large.tf",
+        r#"output "hash" { value = filemd5("large.txt") }"#,
+    );
     let clone = scene.inject(writes_to("/clone$"), Effect::HoldTask);
     let mut apply = scene.apply_until("", &clone);
     gateway.kill(0);

@@ -31,7 +31,7 @@ pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<E
         (
             Purpose::Validate,
             "gateway",
-            "check UNDERPIN_URL and UNDERPIN_TOKEN",
+            "check UNDERPIN_URL and UNDERPIN_TOKEN, and that a gateway and a planner are running",
         )
     } else if is_deployed {
         (
