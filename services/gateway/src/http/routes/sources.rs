@@ -43,7 +43,8 @@ struct TriggerPath {
 
 /// Push a stack's files, or make it follow a git branch
 #[utoipa::path(put, path = "/v1/stacks/{stack}/source", security(("token" = ["admin"])),
-    params(StackPath), request_body = Push,
+    params(StackPath),
+    request_body(content = Push, example = json!({ "files": { "main.tf": "bG9jYWxzIHt9Cg==" } })),
     responses((status = 200, description = "The stack", body = Stack)))]
 async fn set_source(
     State(api): State<Api>,

@@ -74,6 +74,7 @@ struct Trigger {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Secret {
+    #[schema(min_length = 16, max_length = 255)]
     pub(crate) secret: String,
 }
 
