@@ -100,7 +100,7 @@ impl Site {
         let reasons = json!(["the stack's latest run destroyed it"]);
         assert_eq!(revival["reasons"], reasons);
 
-        self.scene.run("stack remove").exits(0);
+        self.scene.run("stack rm web").exits(0);
         let event = self.event(0, "scale", "", &json!({ "size": 1 }));
         assert_eq!(answer(event).0, 404);
         assert_eq!(self.decide(&revival, "approve").0, 404);

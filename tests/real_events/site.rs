@@ -115,14 +115,14 @@ impl Site {
     /// Of the addresses in the lab.
     pub(super) fn descriptions(&self) -> Vec<String> {
         let created = self.scene.created();
-        let addresses = created.all("ip-addresses").into_iter();
+        let addresses = created.all("addresses").into_iter();
         let description = |(_, it): (_, &Value)| it["description"].as_str().unwrap().to_owned();
         addresses.map(description).collect()
     }
 
     pub(super) fn describe_by_hand(&self, description: &str) {
         let (lab, created) = (self.scene.lab.environment(), self.scene.created());
-        let (id, _) = created.all("ip-addresses")[0];
+        let (id, _) = created.all("addresses")[0];
         let url = format!("{}/api/ipam/ip-addresses/{id}/", lab["NETBOX_SERVER_URL"]);
         let request = http_client().patch(url);
         let request = request.bearer_auth(&lab["NETBOX_API_TOKEN"]);

@@ -11,7 +11,7 @@ use underpin_values::Value;
 use crate::inbox::{CLOSED, PLAN, proposal_key};
 use crate::stored::proposal::Fate;
 use crate::stored::{Drift, Inbox, Proposal};
-use crate::{Error, Gateway, PATIENCE, Result, Values, new_id};
+use crate::{Error, Gateway, PATIENCE, Result, Values, new_id, now_millis};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -104,10 +104,12 @@ impl Gateway {
     /// Drops the sticky values, so that the next plan uses those of the files.
     pub async fn forget_values(&self, stack: &str) -> Result<()> {
         self.edit_inbox(stack, |inbox| {
-            inbox.values.clear();
+            inbox.forget_values(now_millis());
             Ok(())
         })
-        .await
+        .await?;
+        self.wake(stack);
+        Ok(())
     }
 
     async fn find_proposal(&self, stack: &str, id: u64) -> Result<Proposal> {

@@ -132,7 +132,7 @@ impl Gateway {
             if proposal.is_open() {
                 draft.writes.push(Write::create(key(TICKET), &ticket));
             }
-            if let Some(notice) = notice(&proposal, &attempt.reply).filter(|_| !self.is_local()) {
+            if let Some(notice) = notice(&proposal, &attempt.reply) {
                 (draft.writes).extend(outgoing::announce(self, stack, notice).await?);
             }
             if draft.commit().await? {

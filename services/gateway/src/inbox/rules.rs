@@ -321,6 +321,14 @@ impl Inbox {
         }
     }
 
+    pub(crate) fn forget_values(&mut self, now: i64) {
+        let had_any = !take(&mut self.values).is_empty();
+        let awaiting = self.change(Fate::AwaitingApproval).map(|each| each.id);
+        if let Some(awaiting) = awaiting.filter(|_| had_any) {
+            self.supersede(awaiting, "the stack's values were dropped", now);
+        }
+    }
+
     fn take_effect(&mut self, change: &Proposal) {
         self.values.extend(change.values.clone());
         self.applied_revision.clone_from(&change.revision);

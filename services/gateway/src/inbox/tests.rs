@@ -156,6 +156,11 @@ fn values_stick_only_when_they_take_effect() {
     stack.plan(&[VM]);
     stack.run(id, RunStatus::RolledBack);
     assert_eq!(stack.inbox.requested_values(), sticky);
+
+    stack.send(APPROVE, &[("own", "")]);
+    stack.plan(&[VM]);
+    stack.inbox.forget_values(0);
+    assert_eq!(stack.begin().1, values(&[("own", "")]));
 }
 
 #[test]
