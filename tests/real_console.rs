@@ -21,7 +21,9 @@ const THIRD_SERVER: &str = "/qemu/102";
 
 fn browse(scene: &Scene, arguments: &[&str]) -> Process {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/real_console/browse.py");
-    let mut python = Command::new(setting("UNDERPIN_TEST_PYTHON"));
+    // A user namespace lets the script make a network for the browser.
+    let mut python = Command::new("unshare");
+    python.args(["--map-root-user", &setting("UNDERPIN_TEST_PYTHON"), "-B"]);
     Process::spawn(python.arg(script).args(arguments), &scene.path(".."))
 }
 
@@ -75,6 +77,7 @@ fn an_operator_logs_in_approves_a_plan_and_watches_its_rollback() {
 #[test]
 #[ignore = "needs Python and Chromium"]
 fn a_folder_is_planned_applied_and_steered_from_its_console() {
+    const GROW: &str = "-var servers=3 -lock-timeout=10m";
     let scene = Scene::new(&example("web-nodes"));
     let (_ui, link) = open_console(&scene, "");
     let mut browser = browse(&scene, &["local", &link]);
@@ -82,9 +85,14 @@ fn a_folder_is_planned_applied_and_steered_from_its_console() {
     on_cue(&mut browser, "pause a run", || {
         assert_eq!(scene.created().all("guests").len(), 2);
         applied = Some(scene.inventory());
-        scene.inject(writes_to("/status/start$"), Effect::FailTask);
-        let flags = "-on-failure=pause -var servers=3 -lock-timeout=10m";
-        scene.apply(flags).exits(3);
+        let start = scene.inject(writes_to("/status/start$"), Effect::FailTask);
+        scene.apply(&format!("{GROW} -on-failure=pause")).exits(3);
+        start.release();
+    });
+    on_cue(&mut browser, "kill an apply", || {
+        let start = scene.inject(writes_to("/status/start$"), Effect::Hold);
+        scene.apply_until(GROW, &start).kill();
+        start.release();
     });
     browser.finish().exits(0);
     scene.inventory().assert_same_as(&applied.unwrap());

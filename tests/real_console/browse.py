@@ -11,16 +11,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from isolation import isolate
 from playwright.sync_api import expect, sync_playwright
 
 # Only a hang takes this long, and it ends before the test gives up on this script.
 DEADLINE_MILLIS = 300_000
-LOOPBACK_ONLY = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
-]
+FLAGS = ["--disable-background-networking", "--no-proxy-server"]
 
 
 def cue(name):
@@ -151,7 +147,14 @@ def local(page, url):
     cue("pause a run")
     link(page, "Open run").click()
     expect(page.get_by_role("status")).to_have_text("Paused")
-    page.once("dialog", lambda question: question.accept())
+    page.on("dialog", lambda question: question.accept())
+    button(page, "Roll back").click()
+    expect(page.get_by_role("status")).to_have_text("Rolled back")
+
+    cue("kill an apply")
+    page.get_by_role("heading", level=1).get_by_role("link").click()
+    link(page, "Applying").click()
+    expect(page.get_by_text("Nothing drives this run any more.")).to_be_visible()
     button(page, "Roll back").click()
     expect(page.get_by_role("status")).to_have_text("Rolled back")
 
@@ -169,6 +172,7 @@ def watch_for_faults(page, url):
             faults.append(f"a request to {request.url}")
 
     page.on("request", on_request)
+    page.on("requestfailed", lambda request: print(request.url, request.failure, flush=True))
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.expose_function("violated", lambda directive: faults.append(f"a violation of {directive}"))
     page.add_init_script('addEventListener("securitypolicyviolation", it => violated(it.violatedDirective))')
@@ -176,12 +180,11 @@ def watch_for_faults(page, url):
 
 
 def main(scenario, url, *parameters):
+    isolate(urlsplit(url).hostname, urlsplit(url).port)
     expect.set_options(timeout=DEADLINE_MILLIS)
     with sync_playwright() as playwright:
         chromium = os.environ["UNDERPIN_TEST_CHROMIUM"]
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=LOOPBACK_ONLY, timeout=DEADLINE_MILLIS
-        )
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS, timeout=DEADLINE_MILLIS)
         context = browser.new_context()
         context.set_default_timeout(DEADLINE_MILLIS)
         page = context.new_page()

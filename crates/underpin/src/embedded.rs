@@ -10,7 +10,7 @@ use underpin_state_store::{self as store, Access, Backend, OpenError};
 use crate::exit::{Failure, Result};
 use crate::services::{embedded_executor, executor_names, executors};
 use crate::session::{Patience, Purpose};
-use crate::workspace::{KEY, NATS_URL, STATE_DIR, Workspace};
+use crate::workspace::{KEY, NATS_URL, STATE_DIR, URL, Workspace};
 use crate::{keys, render};
 
 pub(crate) struct Embedded {
@@ -177,6 +177,6 @@ fn refuse_throwaway_state(workspace: &Workspace) -> Result<()> {
     Err(Failure::new("CI is set, so the state and its key may not outlive this job")
         .detail("A later job without them would build everything a second time.")
         .hint(format!(
-            "use a deployment ({NATS_URL}), or set both {STATE_DIR}, to a folder that is kept, and {KEY}"
+            "use a deployment ({URL} or {NATS_URL}), or set both {STATE_DIR}, to a folder that is kept, and {KEY}"
         )))
 }

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { here, setOption, to } from "./place.js";
 import { STATUSES, ago, count, sentence } from "./words.js";
 
-const ROWS_AT_FIRST = 100;
+const PAGE_ROWS = 100;
 
 export const label = (text, tone = "plain") => h(`span.label.${tone}`, text);
 
@@ -104,7 +104,7 @@ export function drift({ name, drift }) {
     : drift.changes
       ? label(`${count(drift.changes, "resource")} drifted`, "drift")
       : "None";
-  return [link(to.plan(name, drift.plan), text), " ", h("span.dim", time(drift.checked))];
+  return [link(to.plan(name, drift.plan), text), " ", h("span.dim", "checked ", time(drift.checked))];
 }
 
 export function filterBox(what) {
@@ -123,12 +123,19 @@ export function filtered(items, textOf) {
   return items.filter((item) => words.every((word) => textOf(item).toLowerCase().includes(word)));
 }
 
-/** Shows the start of a long list, says how much is missing, and offers the rest. */
-export function abridged(items, show) {
-  if (items.length <= ROWS_AT_FIRST || here().options.has("all")) return show(items);
-  const rest = h("button", { onclick: () => setOption("all", "1") }, "Show all");
-  return [
-    show(items.slice(0, ROWS_AT_FIRST)),
-    h("p.more", `${ROWS_AT_FIRST} of ${items.length} shown. `, rest),
-  ];
+/** Shows one page of a long list, so that drawing stays quick. `name` is its option in the URL. */
+export function paged(name, items, show) {
+  const pages = Math.ceil(items.length / PAGE_ROWS);
+  if (pages <= 1) return show(items);
+  const page = Math.min(Math.max(parseInt(here().options.get(name)) || 1, 1), pages);
+  const [start, end] = [(page - 1) * PAGE_ROWS, Math.min(page * PAGE_ROWS, items.length)];
+  const turn = (text, next) =>
+    h("button", { disabled: next < 1 || next > pages, onclick: () => setOption(name, next) }, text);
+  const pager = h(
+    "p.pager",
+    `${start + 1} to ${end} of ${items.length}`,
+    turn("Previous", page - 1),
+    turn("Next", page + 1),
+  );
+  return [pager, show(items.slice(start, end))];
 }

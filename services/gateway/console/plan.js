@@ -102,7 +102,7 @@ function changes(plan) {
   return [
     plan.changes.length > 0 && [
       h("div.bar", summary, parts.filterBox("changes")),
-      parts.abridged(shown, (some) => some.map(change)),
+      parts.paged("page", shown, (some) => some.map(change)),
     ],
     plan.outputs.length > 0 && section("Changes to outputs", h("div.card", differences(plan.outputs))),
   ];

@@ -149,7 +149,7 @@ function items(title, all, outcome) {
     shown.length > 0 &&
     section(
       title,
-      parts.abridged(shown, (some) => parts.table(["Resource", "Step", "Detail"], some.map(row))),
+      parts.paged(title, shown, (some) => parts.table(["Resource", "Step", "Detail"], some.map(row))),
     )
   );
 }

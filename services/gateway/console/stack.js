@@ -4,7 +4,7 @@ import { call, get, path } from "./api.js";
 import { h } from "./dom.js";
 import { concerns, source } from "./overview.js";
 import * as parts from "./parts.js";
-import { abridged, badge, empty, filtered, label, link, row, section, table, time } from "./parts.js";
+import { badge, empty, filtered, label, link, paged, row, section, table, time } from "./parts.js";
 import { here, setOption, to } from "./place.js";
 import { count, duration, isBusy, memory } from "./words.js";
 
@@ -73,7 +73,12 @@ const size = ({ cpus, memory_mb }) =>
 const KINDS = {
   vm: [
     "Virtual machines",
-    { Addresses: (vm) => lines(vm.addresses), Place: (vm) => vm.place, Size: size, Description: description },
+    {
+      Addresses: (vm) => lines(vm.addresses),
+      Place: (vm) => h("span.whole", vm.place),
+      Size: size,
+      Description: description,
+    },
   ],
   address: ["Addresses", { Address: (lease) => lines(lease.addresses), Description: description }],
   other: ["Other resources", { Type: (other) => h("code", other.type) }],
@@ -87,7 +92,7 @@ function inventory({ resources, outputs }, drifted) {
     const ofKind = shown.filter((resource) => resource.kind === kind);
     const rows = (some) => some.map((each) => resourceRows(each, Object.values(columns), drifted));
     const show = (some) => table(["Resource", ...Object.keys(columns)], rows(some));
-    return ofKind.length > 0 && section(`${title} (${ofKind.length})`, abridged(ofKind, show));
+    return ofKind.length > 0 && section(`${title} (${ofKind.length})`, paged(kind, ofKind, show));
   });
   const shownOutputs = filtered(Object.entries(outputs), (output) => output.join(" "));
   tables.push(shownOutputs.length > 0 && section("Outputs", h("div.card", values(shownOutputs))));
@@ -136,7 +141,11 @@ function listing(name, tab, columns, cells) {
           columns,
           some.map((item) => row(item.id, ...cells(item))),
         );
-      return frame(context, tab, items.length ? abridged(shown, show) : empty(`There are no ${what} yet.`));
+      return frame(
+        context,
+        tab,
+        items.length ? paged("page", shown, show) : empty(`There are no ${what} yet.`),
+      );
     },
   };
 }

@@ -1,7 +1,7 @@
 // A run's events, folded into attempts and drawn as bars over time.
 
 import { h } from "./dom.js";
-import { abridged, filtered } from "./parts.js";
+import { filtered, paged } from "./parts.js";
 import { duration, verb } from "./words.js";
 
 const ENDINGS = { step_done: "done", step_will_retry: "retried", step_failed: "failed" };
@@ -99,7 +99,10 @@ export class Timeline {
       h("span"),
     );
     const steps = inOrder(filtered(this.work, (step) => step.address));
-    return [abridged(steps, (some) => h("div.card.timeline", axis, h("ol", some.map(row)))), this.#legend()];
+    return [
+      paged("page", steps, (some) => h("div.card.timeline", axis, h("ol", some.map(row)))),
+      this.#legend(),
+    ];
   }
 
   #legend() {
