@@ -78,13 +78,16 @@ fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
             .into_iter()
             .map(redacted)
             .collect::<Result<_, _>>()?,
-        owed: finding
-            .change
-            .before
-            .as_ref()
-            .is_some_and(|before| before.is_deposed() || !before.owed.is_empty()),
+        owed: is_owed(&finding.change),
         ..Default::default()
     })
+}
+
+/// An object that is owed the end of an update is still in use, so nobody has agreed to its going.
+fn is_owed(change: &pb::Change) -> bool {
+    let is_update = change.action() == Action::Update;
+    (change.before.as_ref())
+        .is_some_and(|before| before.is_deposed() || is_update && !before.owed.is_empty())
 }
 
 /// Lists what a new object is given, with nested blocks as `disk[0].size`.

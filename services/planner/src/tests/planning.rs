@@ -119,6 +119,8 @@ async fn orphans_and_deposed_objects_go_in_reverse_order_without_their_provider_
         .as_mut()
         .unwrap()
         .deposed = "run-1".to_owned();
+    // What this one is owed is not its deletion.
+    world.outside().state.resources[0].owed = "grow".to_owned();
     assert_snapshot!(world.show(&world.plan("").await), @"
     Delete model_thing.a
     Delete model_thing.b owed
