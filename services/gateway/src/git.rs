@@ -146,9 +146,18 @@ async fn announce(gateway: &Gateway, checkout: &Checkout, git: &Git) -> Result<R
             new_revision: Some(record.revision.clone()),
             ..checkout.event(trigger, &origin, delivery, payload.clone())
         };
-        match gateway.accept(&record.stack, event).await? {
-            Receipt::Ignored => {}
-            given => receipt = given,
+        match gateway.accept(&record.stack, event).await {
+            Ok(Receipt::Ignored) => {}
+            Ok(given) => receipt = given,
+            // The files are the stack's already, and must not ride on another trigger.
+            Err(refusal @ Error::Invalid(_)) => {
+                let held = gateway.edit_inbox(&record.stack, |inbox| {
+                    inbox.hold(&record.revision);
+                    Ok(())
+                });
+                return held.await.and(Err(refusal));
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(receipt)
@@ -175,6 +184,21 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::source::tests::{idle_gateway, pushed};
+
+    #[tokio::test]
+    async fn a_commit_that_its_trigger_refuses_waits_for_approval() {
+        let gateway = idle_gateway();
+        let trigger = r#"trigger "push" {
+            source    = "github"
+            variables = { note = event.no_such_field }
+        }"#;
+        let checkout = pushed(&gateway, trigger).await;
+        let receipt = announce(&gateway, &checkout, &Git::default()).await;
+        assert!(matches!(receipt, Err(Error::Invalid(_))));
+        let inbox = gateway.inbox("web").await.unwrap();
+        assert_eq!(inbox.held_revisions, [checkout.revision()]);
+    }
 
     #[test]
     fn a_url_a_branch_and_a_folder_are_only_values() {

@@ -56,7 +56,7 @@ pub(crate) fn reasons_to_wait(
     let mut reasons = Vec::new();
     if rules.needs_approval {
         reasons.push("its policy asks for approval".to_owned());
-    } else if is_held(inbox, change) {
+    } else if inbox.held_revisions.contains(&change.revision) {
         reasons.push("its files have not been approved".to_owned());
     }
     for (action, verb) in [(Action::Delete, "destroy"), (Action::Replace, "replace")] {
@@ -80,10 +80,6 @@ pub(crate) fn reasons_to_wait(
         reasons.push("the stack's own writes to NetBox seem to keep triggering it".to_owned());
     }
     reasons
-}
-
-fn is_held(inbox: &Inbox, change: &Proposal) -> bool {
-    !inbox.held_revision.is_empty() && inbox.held_revision == change.revision
 }
 
 pub(crate) fn took_effect(status: pb::RunStatus) -> bool {

@@ -164,6 +164,11 @@ impl Checkout {
     }
 
     pub(crate) async fn submit(&self, bus: &Bus, values: &Values) -> Result<Submitter> {
+        // Their policies decide whether another trigger may apply these files.
+        if self.record.is_news {
+            let text = "the triggers of a new commit have yet to fire";
+            return Err(Error::Unavailable(text.into()));
+        }
         let values = Value::object(self.contents.still_set(values)?).to_json_text();
         let values = values.map_err(|error| Error::invalid(error.to_string()))?;
         let contents = self.contents.clone();

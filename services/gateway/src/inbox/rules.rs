@@ -13,6 +13,8 @@ use crate::stored::{Drift, Inbox, Proposal, Rules, Streak, Totals};
 use crate::{Error, Event, Result, Values};
 
 const CAUSES_MAX: usize = 10;
+/// A plan of older files may be rejected after newer ones have come, and must not free those.
+const HELD_MAX: usize = 4;
 const HISTORY_MAX: usize = 50;
 const DRIFT_ADDRESSES_MAX: usize = 100;
 
@@ -292,9 +294,11 @@ impl Inbox {
     }
 
     /// Keeps another trigger from applying files that are new and that nobody has agreed to.
-    fn hold(&mut self, revision: &str) {
+    pub(crate) fn hold(&mut self, revision: &str) {
         if !revision.is_empty() && revision != self.applied_revision {
-            revision.clone_into(&mut self.held_revision);
+            self.held_revisions.retain(|held| held != revision);
+            self.held_revisions.insert(0, revision.to_owned());
+            self.held_revisions.truncate(HELD_MAX);
         }
     }
 
@@ -332,9 +336,7 @@ impl Inbox {
     fn take_effect(&mut self, change: &Proposal) {
         self.values.extend(change.values.clone());
         self.applied_revision.clone_from(&change.revision);
-        if self.held_revision == change.revision {
-            self.held_revision.clear();
-        }
+        self.held_revisions.retain(|held| *held != change.revision);
         self.drift.take_if(|drift| drift.changes > 0);
     }
 

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use underpin_bus::Bus;
 use underpin_proto::{self as pb, Action, RunStatus};
-use underpin_seal::Key;
 use underpin_values::Value;
 
 use super::{Finding, deliveries};
+use crate::source::tests::idle_gateway;
 use crate::stored::Inbox;
-use crate::{Error, Event, Fate, Gateway, Intent, Proposal, Receipt, Rules, Values, now_millis};
+use crate::{Error, Event, Fate, Intent, Proposal, Receipt, Rules, Values, now_millis};
 
 const APPLY: Intent = apply_up_to(None);
 const APPROVE: Intent = Intent::Change(Rules::APPROVE);
@@ -226,6 +225,25 @@ fn files_that_were_previewed_or_rejected_do_not_ride_on_another_trigger() {
 }
 
 #[test]
+fn rejecting_older_files_does_not_free_newer_ones() {
+    let mut stack = Stack {
+        revision: "older",
+        ..Default::default()
+    };
+    let id = stack.send(APPROVE, &[]);
+    stack.plan(&[VM]);
+    stack.revision = "newer";
+    let mut commit = Event::new("push", Intent::Plan);
+    commit.new_revision = Some("newer".into());
+    stack.inbox.receive(&commit, Values::new(), 0);
+    stack.plan(&[VM]);
+    stack.inbox.reject(id, "someone").unwrap();
+    stack.send(APPLY, &[]);
+    let reasons = stack.plan(&[VM]).reasons;
+    assert_eq!(reasons, ["its files have not been approved"]);
+}
+
+#[test]
 fn a_chain_of_echoes_ends_however_its_runs_differ_or_end() {
     let runs = |outcome, change: &dyn Fn(&mut Stack, u32) -> String| {
         let mut stack = Stack::default();
@@ -268,13 +286,6 @@ fn history_is_bounded_and_clean_checks_do_not_fill_it() {
     }
     let kept: Vec<u64> = (12..=60).chain([120]).collect();
     assert_eq!(stack.inbox.history, kept);
-}
-
-/// It stores events, and never plans them.
-fn idle_gateway() -> Gateway {
-    let gateway = Gateway::local(&Bus::in_process(), Key::generate());
-    gateway.0.dispatchers.cancel();
-    gateway
 }
 
 fn setting(value: Value, delivery: &str) -> Event {

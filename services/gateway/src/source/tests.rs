@@ -1,6 +1,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use question::Kind as Question;
+use underpin_seal::Key;
 
 use super::*;
 
@@ -15,6 +16,21 @@ fn push(files: &[(&str, &str)]) -> Push {
 pub(crate) fn contents(files: &[(&str, &str)]) -> Result<Contents> {
     let (snapshot, _) = push(files).into_parts()?;
     Contents::parse(snapshot).map_err(|problems| invalid(&problems))
+}
+
+/// It stores events, and never plans them.
+pub(crate) fn idle_gateway() -> Gateway {
+    let gateway = Gateway::local(&Bus::in_process(), Key::generate());
+    gateway.0.dispatchers.cancel();
+    gateway
+}
+
+/// The stack `web`, with these triggers and a variable `note`.
+pub(crate) async fn pushed(gateway: &Gateway, triggers: &str) -> Checkout {
+    let variable = r#"variable "note" { default = "" }"#;
+    let files = push(&[("main.tf", variable), ("underpin.hcl", triggers)]);
+    gateway.push("web", files, "test").await.unwrap();
+    checkout(gateway, "web").await.unwrap()
 }
 
 fn told(push: &Push, question: Question) -> String {
@@ -90,4 +106,14 @@ fn no_credential_is_pushed_or_answered() {
 fn too_large_a_push_is_refused() {
     let refused = push(&[("main.tf", &" ".repeat(BYTES_MAX))]).into_parts();
     assert!(refused.err().unwrap().to_string().contains("8 MiB"));
+}
+
+#[tokio::test]
+async fn a_commit_is_not_planned_before_its_triggers_have_fired() {
+    let gateway = idle_gateway();
+    let (mut checkout, values) = (pushed(&gateway, "").await, Values::new());
+    assert!(checkout.submit(gateway.bus(), &values).await.is_ok());
+    checkout.record.is_news = true;
+    let submitted = checkout.submit(gateway.bus(), &values).await;
+    assert!(matches!(submitted, Err(Error::Unavailable(_))));
 }
