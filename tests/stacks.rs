@@ -123,7 +123,8 @@ fn real_deployed_run_outlives_its_client_and_holds_its_stack() {
     let (apply, clone) = busy(&scene);
     apply.kill();
     let (leaver, follower) = (following(&scene), following(&scene));
-    leaver.signal(Signal::INT);
+    // Not SIGINT, which a background job inherits as ignored.
+    leaver.signal(Signal::TERM);
     leaver.finish();
     scene
         .run("stack rm stack-0")
