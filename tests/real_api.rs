@@ -76,7 +76,7 @@ impl Reply {
     }
 
     #[track_caller]
-    fn is_error(self, status: u16, cause: &str) -> Self {
+    fn fails_with(self, status: u16, cause: &str) -> Self {
         let reply = self.is(status);
         let error = &reply.json()["error"];
         assert!(

@@ -33,7 +33,7 @@ fn a_session_serves_only_the_gateways_own_pages() {
     for (method, path) in every.chain([("OPTIONS".into(), "/v1/tokens".into())]) {
         for (name, value) in foreign {
             let reply = ask(with_cookie(&method, &path).header(name, value));
-            let reply = reply.is_error(403, "other sites");
+            let reply = reply.fails_with(403, "other sites");
             assert_eq!(reply.header("access-control-allow-origin"), "");
         }
     }
@@ -45,7 +45,7 @@ fn a_session_serves_only_the_gateways_own_pages() {
             .header("sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA==");
         ask(request.header("origin", origin))
     };
-    upgrade("https://elsewhere.example").is_error(403, "other sites");
+    upgrade("https://elsewhere.example").fails_with(403, "other sites");
     ask(with_cookie("GET", "/v1/me").header("origin", &own)).is(200);
     ask(with_cookie("GET", "/v1/me").header("sec-fetch-site", "same-origin")).is(200);
 
@@ -53,7 +53,7 @@ fn a_session_serves_only_the_gateways_own_pages() {
         .request("GET", "/")
         .header("sec-fetch-site", "cross-site"))
     .is(200);
-    let unknown = ask(gateway.request("GET", "/v1/nothing")).is_error(404, "no such route");
+    let unknown = ask(gateway.request("GET", "/v1/nothing")).fails_with(404, "no such route");
     for reply in [&linked, &unknown, &login] {
         let policy = reply.header("content-security-policy");
         assert!(policy.contains("default-src 'none'") && policy.contains("frame-ancestors 'none'"));
@@ -62,7 +62,7 @@ fn a_session_serves_only_the_gateways_own_pages() {
     }
     assert_eq!(login.header("cache-control"), "no-store");
 
-    ask(log_in().header("cookie", cookie)).is_error(403, "prolong");
+    ask(log_in().header("cookie", cookie)).fails_with(403, "prolong");
     ask(with_cookie("DELETE", "/v1/session")).is(204);
     ask(with_cookie("GET", "/v1/me")).is(401);
 }
@@ -80,7 +80,7 @@ fn plain_http_is_for_loopback_alone() {
         "localhost.example",
         "127.0.0.1.example:80",
     ] {
-        page_at(host).is_error(403, "only as localhost");
+        page_at(host).fails_with(403, "only as localhost");
     }
 
     let mut serve = process::underpin();

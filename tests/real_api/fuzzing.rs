@@ -111,8 +111,9 @@ fn schemathesis_finds_no_server_error() {
             ["--phases=fuzzing", "--max-examples=5"],
         );
 
+        let parameter = Regex::new(r"\{\w+\}").unwrap();
         for (method, route, _) in operations(&gateway) {
-            let pattern = Regex::new(r"\{\w+\}").unwrap().replace_all(&route, "[^/]+");
+            let pattern = parameter.replace_all(&route, "[^/]+");
             let pattern = Regex::new(&format!(r"{pattern}(\?|$)")).unwrap();
             let got_in = exchanges.iter().any(|each| {
                 each["request"]["method"] == method

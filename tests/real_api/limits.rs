@@ -32,13 +32,13 @@ fn rates_are_limited_by_token_and_failures_by_address() {
     };
 
     let (passed, reply) = until_limited(200, || me(&busy, "192.0.2.1"));
-    reply.is_error(429, "with this token");
+    reply.fails_with(429, "with this token");
     assert!(passed >= 10);
     me(&calm, "192.0.2.1").is(200);
 
     let claimed = || format!("198.51.100.{}, 192.0.2.1", rand::random::<u8>());
     let (passed, reply) = until_limited(401, || me("wrong", &claimed()));
-    reply.is_error(429, "from this address");
+    reply.fails_with(429, "from this address");
     assert!(passed >= 120);
     me(&calm, "192.0.2.1").is(200);
     me("wrong", "192.0.2.2").is(401);
@@ -46,7 +46,7 @@ fn rates_are_limited_by_token_and_failures_by_address() {
     let unsigned = || ask(gateway.request("POST", &format!("{WEB}/triggers/scale")));
     until_limited(401, unsigned)
         .1
-        .is_error(429, "from this address");
+        .fails_with(429, "from this address");
 }
 
 #[test]
@@ -83,14 +83,14 @@ fn bad_input_is_refused_with_its_cause() {
     let wish = |wish: &str| send("POST", "/v1/tokens", wish);
     wish("\u{feff}{\"name\": \"saved\",\r\n\"roles\": [\"read\"]}\r\n").is(201);
     wish(r#"{"name": "a", "roles": ["read"], "stack": ["web"]}"#)
-        .is_error(422, "unknown field `stack`");
-    wish(r#"{"name": "a", "roles": ["read"], "stacks": []}"#).is_error(422, "`stacks` must name");
-    wish(r#"{"name": "a", "roles": ["root"]}"#).is_error(422, "unknown variant `root`");
-    wish(r#"{"name": "a\nb", "roles": ["read"]}"#).is_error(422, "cannot name a token");
-    send("GET", "/v1/stacks/a%2Fb/plans", "").is_error(422, "cannot name a stack");
-    send("GET", &format!("{WEB}/plans/first"), "").is_error(400, "first");
-    send("GET", WEB, "").is_error(404, "no stack `web`");
-    let wrong_method = send("PATCH", WEB, "").is_error(405, "method");
+        .fails_with(422, "unknown field `stack`");
+    wish(r#"{"name": "a", "roles": ["read"], "stacks": []}"#).fails_with(422, "`stacks` must name");
+    wish(r#"{"name": "a", "roles": ["root"]}"#).fails_with(422, "unknown variant `root`");
+    wish(r#"{"name": "a\nb", "roles": ["read"]}"#).fails_with(422, "cannot name a token");
+    send("GET", "/v1/stacks/a%2Fb/plans", "").fails_with(422, "cannot name a stack");
+    send("GET", &format!("{WEB}/plans/first"), "").fails_with(400, "first");
+    send("GET", WEB, "").fails_with(404, "no stack `web`");
+    let wrong_method = send("PATCH", WEB, "").fails_with(405, "method");
     assert!(wrong_method.header("allow").contains("GET"));
 
     // "trigger {"

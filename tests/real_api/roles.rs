@@ -48,11 +48,11 @@ fn every_operation_refuses_without_its_role() {
         let needed = operation["security"][0]["token"][0].as_str();
         let request = || gateway.request(&method, &path_of(&route, "web", "1", "r"));
         ask(request()).is(401);
-        ask(request().bearer_auth("underpin_wrong")).is_error(401, "unknown");
+        ask(request().bearer_auth("underpin_wrong")).fails_with(401, "unknown");
         for (token, grants) in &tokens {
             let reply = ask(request().bearer_auth(token));
             if let Some(role) = needed.filter(|role| !grants.contains(role)) {
-                reply.is_error(403, &format!("lacks the role `{role}`"));
+                reply.fails_with(403, &format!("lacks the role `{role}`"));
             } else {
                 assert!(!matches!(reply.status, 401 | 403 | 500..), "{}", reply.text);
             }
@@ -85,15 +85,15 @@ fn a_revocation_holds_at_once_on_every_replica_and_for_good() {
     revoke(&gateway, &listed["tokens"][0]["id"]);
     gateway.restart(other);
     let me = || gateway.request_to(other, "GET", "/v1/me");
-    ask(me().bearer_auth(&gateway.admin_token)).is_error(401, "revoked");
+    ask(me().bearer_auth(&gateway.admin_token)).fails_with(401, "revoked");
 
     let login = ask(gateway.request("POST", "/v1/session").bearer_auth(token)).is(200);
     let (cookie, _) = login.header("set-cookie").split_once(';').unwrap();
     ask(me().bearer_auth(token)).is(200);
     ask(me().header("cookie", cookie)).is(200);
     revoke(&gateway, &made["token"]["id"]);
-    ask(me().bearer_auth(token)).is_error(401, "revoked");
-    ask(me().header("cookie", cookie)).is_error(401, "revoked");
+    ask(me().bearer_auth(token)).fails_with(401, "revoked");
+    ask(me().header("cookie", cookie)).fails_with(401, "revoked");
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn with_expanded(call: &Call, returns: Type, then: impl FnOnce(String) -> Outcom
         return Err(call.refuse(0, "only your own home directory can be expanded: write ~/"));
     }
     match call.ask(Question::HomeDirectory)? {
-        Answer::Text(home) => then(clean(&(home + rest))),
+        Answer::Text(home) => then(clean_path(&(home + rest))),
         other => unanswered(&other, returns),
     }
 }
@@ -79,7 +79,7 @@ fn with_expanded(call: &Call, returns: Type, then: impl FnOnce(String) -> Outcom
 fn abspath(call: &Call) -> Outcome {
     let path = call.text(0);
     if path.starts_with('/') {
-        return Ok(clean(path).into());
+        return Ok(clean_path(path).into());
     }
     match call.ask(Question::WorkingDirectory)? {
         Answer::Text(root) => Ok(join(&root, path).into()),
@@ -88,7 +88,7 @@ fn abspath(call: &Call) -> Outcome {
 }
 
 fn fileset(call: &Call) -> Outcome {
-    let pattern = clean(call.text(1).trim_start_matches('/'));
+    let pattern = clean_path(call.text(1).trim_start_matches('/'));
     let glob = GlobBuilder::new(&pattern)
         .literal_separator(true)
         .empty_alternates(true)
@@ -139,15 +139,16 @@ fn basename(path: &str) -> &str {
 }
 
 fn dirname(path: &str) -> String {
-    clean(path.trim_end_matches(|c| c != '/'))
+    clean_path(path.trim_end_matches(|c| c != '/'))
 }
 
 fn join(directory: &str, path: &str) -> String {
-    clean(&format!("{}/{path}", clean(directory)))
+    clean_path(&format!("{}/{path}", clean_path(directory)))
 }
 
-/// The shortest spelling of `path`, found without looking at any disk.
-fn clean(path: &str) -> String {
+/// The shortest spelling of `path`, found without looking at any disk. It starts with `..` if it
+/// leaves the folder where it began.
+pub fn clean_path(path: &str) -> String {
     let absolute = path.starts_with('/');
     let mut names = Vec::new();
     for name in path.split('/') {

@@ -29,6 +29,7 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use file::clean_path;
 pub use function::{CallError, Function};
 pub use host::{Answer, Context, Entry, Host, Question};
 

@@ -4,12 +4,13 @@ mod command;
 mod tree;
 
 use serde_json::json;
+use underpin_functions::clean_path;
 use underpin_values::Value;
 use url::{Host, Url};
 
 pub(crate) use tree::fetch;
 
-use crate::source::{Branch, Checkout, Contents, clean, snapshot_key, source_key};
+use crate::source::{Branch, Checkout, Contents, snapshot_key, source_key};
 use crate::stored::{Snapshot, Source, source::Git};
 use crate::{Error, Event, Gateway, Receipt, Result, Stored, new_id, now_millis};
 
@@ -19,7 +20,7 @@ pub(crate) fn checked(branch: Branch) -> Result<Git> {
     let url = Url::parse(&branch.url).ok();
     let url = url.filter(|url| matches!(url.scheme(), "https" | "http"));
     let url = url.ok_or_else(|| Error::invalid("the repository's URL must start with https://"))?;
-    let (token, folder) = (branch.token.unwrap_or_default(), clean(&branch.folder));
+    let (token, folder) = (branch.token.unwrap_or_default(), clean_path(&branch.folder));
     let is_private = url.scheme() == "https"
         || match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),

@@ -33,7 +33,6 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use underpin_bus::{Bus, CallError, Peer, Router, Server};
 use underpin_proto as pb;
-use underpin_seal::Key;
 
 pub use error::{Error, Result};
 pub use inbox::{Evaluate, Event, Intent, Receipt};
@@ -53,7 +52,7 @@ pub(crate) enum Notice<'a> {
     Planned(&'a Proposal, &'a pb::Plan),
     AwaitingApproval(&'a Proposal, &'a pb::Plan),
     Drift(&'a Proposal, &'a pb::Plan),
-    PlanFailed(&'a Proposal, &'a [pb::Diagnostic]),
+    PlanFailed(&'a Proposal),
     /// It has ended or halted.
     Run(&'a pb::RunSummary),
 }
@@ -64,7 +63,6 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     bus: Bus,
-    key: Key,
     records: Records,
     /// Where other replicas ask whether this one lives.
     callback: pb::Callback,
@@ -74,19 +72,18 @@ struct Shared {
 }
 
 impl Gateway {
-    pub fn deployed(bus: &Bus, key: Key) -> Self {
-        Self::new(bus, key, Records::Store(bus.clone()))
+    pub fn deployed(bus: &Bus) -> Self {
+        Self::new(bus, Records::Store(bus.clone()))
     }
 
     /// For a console over a state folder. It stores nothing, and leaves the files to the planner.
-    pub fn local(bus: &Bus, key: Key) -> Self {
-        Self::new(bus, key, Records::Memory(Default::default()))
+    pub fn local(bus: &Bus) -> Self {
+        Self::new(bus, Records::Memory(Default::default()))
     }
 
-    fn new(bus: &Bus, key: Key, records: Records) -> Self {
+    fn new(bus: &Bus, records: Records) -> Self {
         Self(Arc::new(Shared {
             bus: bus.clone(),
-            key,
             records,
             callback: bus.new_callback(),
             queues: Default::default(),
@@ -101,10 +98,6 @@ impl Gateway {
 
     pub(crate) fn bus(&self) -> &Bus {
         &self.0.bus
-    }
-
-    pub(crate) fn key(&self) -> &Key {
-        &self.0.key
     }
 
     pub(crate) fn records(&self) -> &Records {

@@ -16,7 +16,7 @@ use underpin_proto::{self as pb, answer, question, variable_argument};
 use underpin_values::Value;
 
 pub use push::{Argument, Branch, Push};
-pub(crate) use snapshot::{BYTES_MAX, clean};
+pub(crate) use snapshot::BYTES_MAX;
 
 use crate::stored::{self, Snapshot};
 use crate::trigger::{self, Trigger, Webhook};

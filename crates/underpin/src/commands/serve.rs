@@ -85,7 +85,7 @@ async fn start(workspace: &Workspace, service: Service) -> Result<(Bus, Running)
             return Ok((bus, store));
         }
         Service::Gateway => {
-            let gateway = gateway::start(&bus, key, workspace).await?;
+            let gateway = gateway::start(&bus, workspace).await?;
             return Ok((bus, Running::Gateway(Box::new(gateway))));
         }
         Service::Ipam => underpin_ipam::executor(),

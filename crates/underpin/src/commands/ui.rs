@@ -38,13 +38,13 @@ pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<E
     }
     let mut signals = Signals::catch()?;
     // A plan is made with the key that its run will have, so there must be one by now.
-    let key = choose_key(workspace, Purpose::Apply).await?;
+    choose_key(workspace, Purpose::Apply).await?;
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, arguments.port.unwrap_or(0)));
     let relay = Relay::open(workspace, arguments).await?;
 
     let bus = Bus::in_process();
     let planner = bus.serve(&Peer::Planner, relay.router()).await?;
-    let gateway = Gateway::local(&bus, key);
+    let gateway = Gateway::local(&bus);
     let engine = underpin_gateway::serve(&gateway).await?;
     let login = http::one_time_token(&gateway, &workspace.user()).await?;
     let server = http::Server::bind(gateway, http::Settings::new(address))

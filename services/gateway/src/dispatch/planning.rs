@@ -148,7 +148,7 @@ impl Gateway {
 
 fn notice<'a>(proposal: &'a Proposal, reply: &'a pb::PlanReply) -> Option<Notice<'a>> {
     let Some(plan) = &reply.plan else {
-        return Some(Notice::PlanFailed(proposal, &reply.diagnostics));
+        return Some(Notice::PlanFailed(proposal));
     };
     match (proposal.purpose(), proposal.fate()) {
         (_, Fate::Superseded) => None,

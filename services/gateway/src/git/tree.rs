@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use tokio::sync::Semaphore;
+use underpin_functions::clean_path;
 
 use super::command::Scratch;
-use crate::source::{BYTES_MAX, clean};
+use crate::source::BYTES_MAX;
 use crate::stored::{Snapshot, source::Git};
 use crate::{Error, Result};
 
@@ -77,7 +78,7 @@ pub(crate) async fn fetch(git: &Git) -> Result<Fetched> {
     let targets = blobs(&scratch, links.map(|link| link.id).collect()).await?;
 
     let tree = Tree { entries, targets };
-    let root = clean(&format!("{TOP}/{}", git.folder));
+    let root = clean_path(&format!("{TOP}/{}", git.folder));
     let mut snapshot = Snapshot {
         from_git: true,
         ..Snapshot::default()

@@ -257,19 +257,19 @@ fn a_chain_of_echoes_ends_however_its_runs_differ_or_end() {
         assert_eq!(runs(outcome, &|_, _| RECORD.1.into()), 3);
         assert_eq!(runs(outcome, &|_, n| format!("netbox_tag.a[{n}]")), 20);
     }
-    let unbounded: [&dyn Fn(&mut Stack, u32) -> String; 3] = [
-        &|_, _| "proxmox_vm_qemu.netbox_a".into(),
-        &|stack, _| {
+    let unbounded: [fn(&mut Stack, u32) -> String; 3] = [
+        |_, _| "proxmox_vm_qemu.netbox_a".into(),
+        |stack, _| {
             stack.echo(&[], RunStatus::Committed);
             RECORD.1.into()
         },
-        &|stack, _| {
+        |stack, _| {
             stack.now += 11 * 60 * 1000;
             RECORD.1.into()
         },
     ];
     for change in unbounded {
-        assert_eq!(runs(RunStatus::Committed, change), 50);
+        assert_eq!(runs(RunStatus::Committed, &change), 50);
     }
 }
 

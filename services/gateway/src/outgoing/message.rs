@@ -33,7 +33,7 @@ pub(super) fn of(stack: &str, notice: &Notice<'_>) -> Option<StackEvent> {
         Notice::Drift(proposal, plan) => {
             about(proposal, Kind::Drift, policy::changes(plan).count())
         }
-        Notice::PlanFailed(proposal, _) => about(proposal, Kind::PlanFailed, 0),
+        Notice::PlanFailed(proposal) => about(proposal, Kind::PlanFailed, 0),
         Notice::Run(run) => StackEvent {
             plan: run.proposal,
             run: run.id.clone(),

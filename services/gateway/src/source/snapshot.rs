@@ -1,5 +1,6 @@
 //! Answers from a snapshot. It tells a file that does not exist from one that it knows nothing of.
 
+use underpin_functions::clean_path;
 use underpin_language::{self as language, Entry, Host};
 use underpin_proto::{answer, answer::Kind as Answer, question, question::Kind as Question};
 
@@ -53,8 +54,8 @@ impl Snapshot {
     /// The one spelling of a path that the snapshot uses.
     pub(crate) fn locate(&self, path: &str) -> String {
         match &self.working_directory {
-            Some(root) if !path.starts_with('/') => clean(&format!("{root}/{path}")),
-            _ => clean(path),
+            Some(root) if !path.starts_with('/') => clean_path(&format!("{root}/{path}")),
+            _ => clean_path(path),
         }
     }
 
@@ -160,24 +161,4 @@ fn split(place: &str) -> Option<(&str, &str)> {
     let (folder, name) = place.rsplit_once('/').unwrap_or((".", place));
     let folder = if folder.is_empty() { "/" } else { folder };
     (!["", ".", ".."].contains(&name)).then_some((folder, name))
-}
-
-/// The shortest spelling of a path. It starts with `..` if it leaves the folder where it began.
-pub(crate) fn clean(path: &str) -> String {
-    let absolute = path.starts_with('/');
-    let mut names = Vec::new();
-    for name in path.split('/') {
-        match name {
-            "" | "." => {}
-            ".." if absolute || names.last().is_some_and(|last| *last != "..") => {
-                names.pop();
-            }
-            _ => names.push(name),
-        }
-    }
-    match names.join("/") {
-        joined if absolute => format!("/{joined}"),
-        joined if joined.is_empty() => ".".to_owned(),
-        joined => joined,
-    }
 }

@@ -1,7 +1,6 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use question::Kind as Question;
-use underpin_seal::Key;
 
 use super::*;
 
@@ -20,7 +19,7 @@ pub(crate) fn contents(files: &[(&str, &str)]) -> Result<Contents> {
 
 /// It stores events, and never plans them.
 pub(crate) fn idle_gateway() -> Gateway {
-    let gateway = Gateway::local(&Bus::in_process(), Key::generate());
+    let gateway = Gateway::local(&Bus::in_process());
     gateway.0.dispatchers.cancel();
     gateway
 }

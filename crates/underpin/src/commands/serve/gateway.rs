@@ -6,7 +6,6 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use underpin_bus::{Bus, Events};
 use underpin_gateway::{Gateway, http, intake, outgoing};
-use underpin_seal::Key;
 
 use crate::exit::{Context, Failure, Result};
 use crate::monitor::{Lack, Readiness, require};
@@ -30,8 +29,8 @@ pub(super) struct Running {
     close_http: oneshot::Sender<()>,
 }
 
-pub(super) async fn start(bus: &Bus, key: Key, workspace: &Workspace) -> Result<Running> {
-    let gateway = Gateway::deployed(bus, key);
+pub(super) async fn start(bus: &Bus, workspace: &Workspace) -> Result<Running> {
+    let gateway = Gateway::deployed(bus);
     let server = http::Server::bind(gateway.clone(), http_settings(workspace)?)?;
     let events = Events::connect(nats::settings(workspace)?).await?;
     let engine = underpin_gateway::serve(&gateway).await?;
