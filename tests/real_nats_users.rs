@@ -80,6 +80,24 @@ fn nobody_gets_in_without_a_login_and_tls() {
 
 #[test]
 #[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
+fn the_authority_is_trusted_however_its_file_was_saved() {
+    let secured = Secured::start();
+    let _services = SERVICES.map(|service| secured.serve(service));
+    let clean = std::fs::read_to_string(secured.secret("clients/ci", "ca.pem")).unwrap();
+    let scene = secured.with_client(Scene::new(&fixture("fleet")));
+    let scene = scene.with("UNDERPIN_NATS_CA", "saved.pem");
+    scene.run("validate").exits(1).says("saved.pem");
+
+    scene.write("saved.pem", "not a certificate");
+    scene.run("validate").exits(1).says("no PEM certificate");
+
+    let saved = format!("\u{feff}{}", clean.trim_end().replace('\n', "\r\n"));
+    scene.write("saved.pem", &saved);
+    scene.run("validate").exits(0);
+}
+
+#[test]
+#[ignore = "needs UNDERPIN_TEST_NATS_SERVER"]
 fn an_executor_can_neither_read_other_jobs_nor_start_a_run_nor_answer_for_another() {
     let secured = Secured::start();
     let mut executor = secured.log_in("vcd-executor");

@@ -1,7 +1,7 @@
 //! How the bus fails.
 
 use crate::MAX_BODY_BYTES;
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -35,6 +35,8 @@ pub enum Error {
     ServicesOnly,
     #[error("the NATS URL is not valid ({0}); write it as nats://user:password@host:4222")]
     InvalidUrl(String),
+    #[error("cannot use {}: {cause}; set UNDERPIN_NATS_CA to the deployment's ca.pem", file.display())]
+    Authority { file: PathBuf, cause: String },
     #[error("cannot connect to NATS at {server}: {cause}")]
     Connect { server: String, cause: String },
     #[error("the NATS server is version {0}; upgrade it to 2.10.27 or later")]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use underpin_bus::{Bus, Identity, Settings};
 use underpin_state_store::Backend;
 
-use crate::exit::{Context, Result};
+use crate::exit::Result;
 use crate::workspace::{NATS_LOGIN, NATS_URL, Workspace};
 
 const AUTHORITY: &str = "UNDERPIN_NATS_CA";
@@ -26,15 +26,10 @@ pub(crate) fn settings(workspace: &Workspace) -> Result<Settings> {
     let hint = "set it to the deployment's servers, as in tls://host:4222";
     let replicas = workspace.number("UNDERPIN_NATS_REPLICAS")?;
     let authority = workspace.setting(AUTHORITY);
-    let authority = authority.map(|file| workspace.root.join(file));
-    if let Some(file) = &authority {
-        let unreadable = format!("cannot read {AUTHORITY}, {}", file.display());
-        std::fs::File::open(file).context(unreadable)?;
-    }
     Ok(Settings {
         url: workspace.required(NATS_URL, hint)?.to_owned(),
         login: workspace.text(NATS_LOGIN)?.map(str::to_owned),
-        authority,
+        authority: authority.map(|file| workspace.root.join(file)),
         replicas: replicas.map_or(1, NonZeroU8::get).into(),
     })
 }

@@ -1,5 +1,6 @@
 //! A connection to NATS, and what all its users need of JetStream.
 
+use super::authority::trusting_only;
 use super::settings::{Login, Settings};
 use super::subjects;
 use crate::Error;
@@ -60,7 +61,9 @@ impl Connection {
             }
         };
         let options = match settings.authority {
-            Some(file) => options.require_tls(true).add_root_certificates(file),
+            Some(file) => options
+                .require_tls(true)
+                .tls_client_config(trusting_only(&file)?),
             None => options,
         };
         let client = options

@@ -1,5 +1,6 @@
 //! The transport over NATS: calls on core subjects, and jobs in JetStream work queues.
 
+mod authority;
 mod calls;
 mod concerns;
 mod connection;

@@ -1,0 +1,24 @@
+//! Trusting a deployment's own certificate authority.
+
+use crate::Error;
+use async_nats::rustls::pki_types::{CertificateDer, pem::PemObject};
+use async_nats::rustls::{ClientConfig, RootCertStore};
+use std::path::Path;
+
+pub(super) fn trusting_only(file: &Path) -> Result<ClientConfig, Error> {
+    let unusable = |cause: String| Error::Authority {
+        file: file.to_owned(),
+        cause,
+    };
+    let pem = std::fs::read(file).map_err(|error| unusable(error.to_string()))?;
+    // A byte order mark would hide the certificate that follows it.
+    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+    if roots.is_empty() {
+        return Err(unusable("it holds no PEM certificate".to_owned()));
+    }
+    Ok(ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_no_client_auth())
+}
