@@ -1,6 +1,7 @@
 //! Trusting a deployment's own certificate authority.
 
 use crate::Error;
+use async_nats::rustls::crypto::aws_lc_rs;
 use async_nats::rustls::pki_types::{CertificateDer, pem::PemObject};
 use async_nats::rustls::{ClientConfig, RootCertStore};
 use std::path::Path;
@@ -18,7 +19,8 @@ pub(super) fn trusting_only(file: &Path) -> Result<ClientConfig, Error> {
     if roots.is_empty() {
         return Err(unusable("it holds no PEM certificate".to_owned()));
     }
-    Ok(ClientConfig::builder()
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable(error.to_string()))?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
