@@ -174,7 +174,7 @@ async fn settle_open_run(
     let mut follower = Follower::new(session, &run.id);
     follower.catch_up().await?;
     if let Some(order) = order {
-        follower.steer(order).await?;
+        follower.pick_up(run, order).await?;
     }
     let (run, report) = follower.until_at_rest(signals).await?;
     markdown.run(&run, &report, None);

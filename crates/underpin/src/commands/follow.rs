@@ -48,6 +48,19 @@ impl<'a> Follower<'a> {
         terminal::check(self.send(order).await?.diagnostics)
     }
 
+    /// Steers a run that was `seen` without a planner. Another planner may have taken it further
+    /// since, and then a refusal only means that the order came too late.
+    pub(super) async fn pick_up(&self, seen: &pb::RunSummary, order: Order) -> Result<()> {
+        let refusal = self.send(order).await?.diagnostics;
+        if !refusal.is_empty() {
+            let now = Self::new(self.session, self.run).watch().await?.run;
+            if now.is_some_and(|now| now.status != seen.status) {
+                return Ok(());
+            }
+        }
+        terminal::check(refusal)
+    }
+
     pub(super) async fn until_at_rest(
         mut self,
         signals: &mut Signals,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use underpin_bus::{CallError, Peer, Refusal};
 use underpin_proto::{self as pb, answer, question, record};
 
-use super::Runs;
+use super::{RACES_MAX, Runs, contended};
 
 /// A busy submitter may seem lost for a moment. A dead one costs this much.
 const SUBMITTER_PATIENCE: Duration = Duration::from_secs(3);
@@ -18,6 +18,22 @@ impl Runs {
         self: Arc<Self>,
         request: pb::ExamineRequest,
     ) -> Result<pb::ExamineReply, Refusal> {
+        for _ in 0..RACES_MAX {
+            let found = self.look(&request).await?;
+            // A planner also stops answering for a run that has just ended, halted or changed hands.
+            match &found.run {
+                Some(seen) if !found.alive => {
+                    if self.summary(&seen.stack, &seen.id).await?.as_ref() == Some(seen) {
+                        return Ok(found);
+                    }
+                }
+                _ => return Ok(found),
+            }
+        }
+        Err(contended())
+    }
+
+    async fn look(&self, request: &pb::ExamineRequest) -> Result<pb::ExamineReply, Refusal> {
         let open_run = self.load_brief(&request.stack).await?.open_run;
         if open_run.is_empty() {
             return Ok(pb::ExamineReply::default());
@@ -30,7 +46,7 @@ impl Runs {
             Some(record::Event::Started(started)) => started.plan.as_ref()?.inputs.as_ref(),
             _ => None,
         });
-        let same_inputs = match (inputs, request.submitter) {
+        let same_inputs = match (inputs, request.submitter.clone()) {
             (Some(inputs), Some(submitter)) => {
                 (inputs.destroy, &inputs.variables) == (request.destroy, &request.variables)
                     && self
