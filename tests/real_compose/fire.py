@@ -35,7 +35,8 @@ async def main(url, secrets, stack, trigger, json):
 
     while True:
         event = StackEvent.FromString((await events.next_msg(PATIENCE)).data)
-        if event.kind != StackEvent.PLANNED or event.changes == 0:
+        # An earlier run from the command line has no stored plan, and may be announced only now.
+        if event.plan and (event.kind != StackEvent.PLANNED or event.changes == 0):
             break
     print(StackEvent.Kind.Name(event.kind), event.changes)
     await client.close()
