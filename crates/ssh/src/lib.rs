@@ -1,0 +1,1 @@
+//! Runs commands and writes files over SSH.
