@@ -45,6 +45,8 @@ calls! {
     // To the planner.
     "validate": ValidateRequest => ValidateReply,
     "plan": PlanRequest => PlanReply,
+    "show-plan": ShowPlanRequest => ShowPlanReply,
+    "console": ConsoleRequest => ConsoleReply,
     "apply": ApplyRequest => Verdict,
     "examine": ExamineRequest => ExamineReply,
     "steer": SteerRequest => Verdict,

@@ -182,6 +182,7 @@ impl Planning<'_> {
                 variables: self.request.variables.clone(),
                 destroy: self.request.destroy,
                 bundle: surveyed.bundle,
+                options: self.request.options.clone(),
             }),
             providers: surveyed.providers,
             steps,

@@ -157,6 +157,7 @@ async fn settle_open_run(
         submitter: session.submitter(),
         variables: request.variables.clone(),
         destroy: request.destroy,
+        options: request.options.clone(),
     };
     let mut found = signals.cancel(session.call(&examine)).await?;
     if found.run.is_some() && session.is_read_only() {

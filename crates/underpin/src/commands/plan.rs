@@ -54,6 +54,7 @@ pub(super) fn request(session: &Session, planning: &Planning, destroy: bool) -> 
         skip_refresh: planning.skips_refresh(),
         for_apply: false,
         new_stack: planning.new_stack,
+        ..Default::default()
     }
 }
 

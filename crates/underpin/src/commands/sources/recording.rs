@@ -46,6 +46,7 @@ pub(super) async fn record(
         skip_refresh: true,
         for_apply: true,
         new_stack: inputs.new_stack,
+        ..Default::default()
     };
     terminal::check(session.call(&request).await?.diagnostics).map_err(|mut failure| {
         failure
@@ -61,6 +62,7 @@ pub(super) async fn record(
         variables: request.variables,
         destroy: false,
         bundle,
+        options: request.options,
     })
 }
 
