@@ -183,6 +183,7 @@ impl Planning<'_> {
                 destroy: self.request.destroy,
                 bundle: surveyed.bundle,
                 options: self.request.options.clone(),
+                ..Default::default()
             }),
             providers: surveyed.providers,
             steps,

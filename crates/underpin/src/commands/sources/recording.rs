@@ -62,7 +62,7 @@ pub(super) async fn record(
         variables: request.variables,
         destroy: false,
         bundle,
-        options: request.options,
+        ..Default::default()
     })
 }
 
