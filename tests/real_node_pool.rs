@@ -71,6 +71,10 @@ fn assert_pool_of(scene: &Scene, size: usize) {
         panic!("not one vApp in {created:#?}");
     };
     assert_eq!(vapp["name"], VAPP);
+    assert_eq!(
+        vapp["description"],
+        "vApp for tenant1 cluster and workers node pool"
+    );
     assert_eq!(vapp["metadata"]["provisioner"]["value"], "yaki");
     assert_eq!(vapp["networks"]["routed"]["parent"], "routed");
     assert_eq!(created.all("vcd_vms").len(), size);
@@ -158,22 +162,12 @@ fn deployed() {
 #[test]
 #[ignore = "needs the acceptance cases"]
 fn small_and_large_pools_stay_within_their_tasks() {
-    for size in [2, 10] {
+    for size in [1, 2, 10] {
         let scene = Scene::new(&shared(CASE));
         apply(&scene, &format!("-var pool_size={size}"));
         assert_pool_of(&scene, size);
         assert_frugal(&scene, size);
     }
-}
-
-/// Taking the ownership marker off the vApp is a task, which only a second VM makes up for.
-#[test]
-#[ignore = "needs the acceptance cases"]
-fn a_pool_of_one_is_a_task_over_the_bound() {
-    let scene = Scene::new(&shared(CASE));
-    apply(&scene, "-var pool_size=1");
-    assert_pool_of(&scene, 1);
-    assert_eq!(scene.lab.vcd_task_count(), tasks_max(1) + 1);
 }
 
 #[test]

@@ -187,8 +187,9 @@ pub(crate) async fn read(cloud: &Cloud, session: &Session, query: &Query) -> Res
                 Vdc::shared(client, session, &cloud.place(config)?).await?,
             );
             let record = Record::new(&vdc, kind.the_one(&vdc, config).await?);
-            let attributes =
-                schema(kind.arguments()).mark_sensitive(&record.reread(kind, &vdc, config).await?);
+            let attributes = record.reread(kind, &vdc, config).await?;
+            let attributes = kind.as_unmarked(&vdc, &record.handle, attributes).await?;
+            let attributes = schema(kind.arguments()).mark_sensitive(&attributes);
             return Ok(conform(&arguments, &attributes));
         }
     };

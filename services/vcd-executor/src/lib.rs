@@ -12,6 +12,7 @@ mod model;
 mod plan;
 mod provider;
 mod record;
+mod relabel;
 mod run;
 #[cfg(test)]
 mod tests;

@@ -60,10 +60,14 @@ pub(crate) fn unconnected(subject: &Subject) -> Comparison {
 
 /// A create, as far as it can be planned without the server.
 fn outline(kind: &dyn Kind, scope: &str, config: &Value) -> Comparison {
+    let unmark = kind.unmarks_late().then_some(Operation::Finish);
+    let operations = [Operation::Create].into_iter().chain(unmark);
     Comparison {
         action: Action::Create,
         planned: foresee(kind.arguments(), config),
-        work: vec![work(kind, scope, config, Operation::Create)],
+        work: operations
+            .map(|operation| work(kind, scope, config, operation))
+            .collect(),
         problems: faults(kind, config),
         ..Comparison::default()
     }

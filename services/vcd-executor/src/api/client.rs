@@ -61,6 +61,11 @@ impl Client {
         self.login.http.warning()
     }
 
+    pub(crate) fn cells(&self) -> Result<&Cells> {
+        let missing = || Problem::error("the state store cannot be reached from here");
+        Ok(self.login.cells.get().ok_or_else(missing)?)
+    }
+
     pub(crate) fn use_cells(&self, cells: &Cells) {
         self.login.cells.get_or_init(|| cells.clone());
     }

@@ -167,6 +167,21 @@ pub(crate) trait Kind: Send + Sync {
         self.converge(writer, handle, &order.goal).await
     }
 
+    /// Whether [`Kind::prepare`] may leave the marker on, so that a create needs [`Kind::unmark`].
+    fn unmarks_late(&self) -> bool {
+        false
+    }
+
+    /// The attributes as they will be once the marker is off.
+    async fn as_unmarked(&self, _vdc: &Vdc, _handle: &Handle, attributes: Value) -> Result<Value> {
+        Ok(attributes)
+    }
+
+    /// Takes the marker off, if no other step has.
+    async fn unmark(&self, _writer: Writer<'_>, _handle: &Handle) -> Result<()> {
+        Ok(())
+    }
+
     /// A chance to start several new objects with one task.
     async fn start_together(
         &self,

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::api::{Request, Result, Vdc, Writer, id_of, vapp_path};
 use crate::model::{Argument, Fields, Role, plain};
+use crate::relabel::{self, Note};
 use crate::xml::Element;
 
 const LEASES: [(&str, &str); 2] = [
@@ -171,7 +172,38 @@ impl Kind for Vapp {
         while editor.document.attribute("status") == "0" && poll.pause().await {
             editor.refresh().await?;
         }
-        self.converge(writer, handle, &order.goal).await
+        let (marked, declared) = (
+            editor.document.text_at("Description"),
+            order.text("description"),
+        );
+        // Only a description that the server has taken in full cannot be refused later.
+        if marked != order.marker.append_to(&declared) {
+            return self.converge(writer, handle, &order.goal).await;
+        }
+        let marked = marked.to_owned();
+        relabel::leave(writer.vdc, &handle.id, &Note { marked, declared }).await?;
+        let rest = order.goal.only(|field, _| field != "description");
+        self.converge(writer, handle, &rest).await
+    }
+
+    fn unmarks_late(&self) -> bool {
+        true
+    }
+
+    async fn as_unmarked(&self, vdc: &Vdc, handle: &Handle, attributes: Value) -> Result<Value> {
+        let live = plain(attributes.get("description"));
+        Ok(match relabel::owed(vdc, &handle.id, &live).await? {
+            Some(declared) => attributes.with("description", declared),
+            None => attributes,
+        })
+    }
+
+    async fn unmark(&self, writer: Writer<'_>, handle: &Handle) -> Result<()> {
+        if let Some(mut editor) = writer.open("vApp", vapp_path(&handle.id)).await? {
+            let goal = owed_label(writer.vdc, &editor.document).await?;
+            editor.step(|vapp, _| Ok(rename(vapp, &goal))).await?;
+        }
+        relabel::clear(writer.vdc, &handle.id).await
     }
 
     async fn brace(
@@ -194,7 +226,7 @@ impl Kind for Vapp {
     async fn converge(&self, writer: Writer<'_>, handle: &Handle, goal: &Fields) -> Result<()> {
         let path = vapp_path(&handle.id);
         let mut editor = writer.edit("vApp", path.clone()).await?;
-        editor.step(|vapp, _| Ok(relabel(vapp, goal))).await?;
+        editor.step(|vapp, _| Ok(rename(vapp, goal))).await?;
         editor
             .step(|vapp, path| Ok(renew_lease(vapp, path, goal)))
             .await?;
@@ -216,6 +248,7 @@ impl Kind for Vapp {
     }
 
     async fn remove(&self, writer: Writer<'_>, handle: &Handle, _attributes: &Value) -> Result<()> {
+        relabel::clear(writer.vdc, &handle.id).await?;
         let Some(mut editor) = writer.open("vApp", vapp_path(&handle.id)).await? else {
             return Ok(());
         };
@@ -262,27 +295,32 @@ fn composition(root: &str, name: &str, description: &str) -> Element {
         .with_leaf("Description", description)
 }
 
-/// A recompose resets the name and description unless it repeats them.
-pub(super) fn recompose(vapp: &Element, items: Vec<Element>) -> Request {
+/// The description that a new vApp is still owed, as a goal.
+pub(super) async fn owed_label(vdc: &Vdc, vapp: &Element) -> Result<Fields> {
+    let owed = relabel::owed(vdc, id_of(vapp), vapp.text_at("Description")).await?;
+    Ok(owed.map_or_else(Fields::default, |text| {
+        Fields::default().with("description", text)
+    }))
+}
+
+/// A recompose resets the name and description, so it repeats those that `label` does not change.
+pub(super) fn recompose(vapp: &Element, label: &Fields, items: Vec<Element>) -> Request {
+    let (name, description) = (label.text("name"), label.text("description"));
     let body = composition(
         "RecomposeVAppParams",
-        vapp.attribute("name"),
-        vapp.text_at("Description"),
+        name.as_deref().unwrap_or(vapp.attribute("name")),
+        description
+            .as_deref()
+            .unwrap_or(vapp.text_at("Description")),
     );
     let path = format!("{}/action/recomposeVApp", vapp_path(id_of(vapp)));
     Request::post(path, "recomposeVAppParams", body.with_all(items))
 }
 
-fn relabel(vapp: &Element, goal: &Fields) -> Option<Request> {
+fn rename(vapp: &Element, goal: &Fields) -> Option<Request> {
     let due = goal.unmet_by(&fields_of(&ARGUMENTS, &shown(vapp)));
-    let mut renamed = vapp.clone();
-    if let Some(name) = due.text("name") {
-        renamed = renamed.having("name", name);
-    }
-    if let Some(description) = due.text("description") {
-        renamed.put("", Element::leaf("Description", description));
-    }
-    (renamed != *vapp).then(|| recompose(&renamed, Vec::new()))
+    let is_due = due.text("name").is_some() || due.text("description").is_some();
+    is_due.then(|| recompose(vapp, &due, Vec::new()))
 }
 
 fn renew_lease(vapp: &Element, path: &str, goal: &Fields) -> Option<Request> {

@@ -34,6 +34,10 @@ impl Step<'_> {
 
     pub(super) async fn finish(mut self) -> Result<Done> {
         let kind = self.kind;
+        if kind.unmarks_late() {
+            kind.unmark(self.writer, &self.record.handle).await?;
+            return Ok(Done::with(self.task.stored()?.clone()));
+        }
         let attributes = self.apply(|field| is_growth(kind, field)).await?;
         Ok(self.done(&attributes, &self.task.config))
     }

@@ -105,6 +105,7 @@ pub(super) async fn create(
             kind.start(writer, handle, order).await?;
             let record = Record::new(writer.vdc, handle.clone());
             let attributes = record.reread(kind, writer.vdc, &order.config).await?;
+            let attributes = kind.as_unmarked(writer.vdc, handle, attributes).await?;
             verify(kind, &order.goal, &attributes)?;
             Ok(Done::with(record.object(kind, &attributes, &task.config))
                 .summary(kind.describe(&attributes)))

@@ -52,6 +52,7 @@ async fn strike_each_write(
         if struck && resumes(nth) {
             let outcome = bench.persist(&mut steps, false).await.remove(0);
             outcome.unwrap_or_else(|failure| panic!("{claim}: {failure}"));
+            bench.finish_new_vapp(&steps[0]).await;
             let world = bench.lab.snapshot().vcd;
             assert!(!format!("{world:?}").contains("[underpin:"), "{claim}");
             assert!(world.vms().count() <= before.vms().count() + 1, "{claim}");

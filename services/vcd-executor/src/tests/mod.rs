@@ -4,6 +4,7 @@ mod faults;
 mod life;
 mod login;
 mod real_schema;
+mod relabel;
 
 use serde_json::{Value as Json, json};
 use underpin_executor::testing::{Harness, Step};
@@ -143,6 +144,16 @@ impl Bench {
         let comparison = self.harness.plan(subject).await;
         assert_eq!(comparison.first_error(), None);
         Step::new(operation, subject, &comparison)
+    }
+
+    /// What the planner has done after the commit, if this step made a vApp.
+    async fn finish_new_vapp(&self, made: &Step) {
+        let is_vapp = |it: &Object| it.attributes.entries().contains_key("vm_names");
+        if made.operation == Operation::Create && made.object.as_ref().is_some_and(is_vapp) {
+            let mut finish = made.clone();
+            finish.operation = Operation::Finish;
+            self.harness.run(&mut finish).await.unwrap();
+        }
     }
 
     /// Tries steps as the planner would: again for as long as that could help.

@@ -226,6 +226,7 @@ pub(super) async fn into_vapp(writer: Writer<'_>, vapp: &str, orders: &[Order]) 
     for order in orders {
         require_networks(&editor.document, order.goal.get("network"))?;
     }
+    let label = vapp::owed_label(vdc, &editor.document).await?;
     let (mut rest, mut size, mut with_hardware) = (&copies[..], copies.len(), true);
     while !rest.is_empty() {
         let (batch, later) = rest.split_at(size.min(rest.len()));
@@ -241,7 +242,7 @@ pub(super) async fn into_vapp(writer: Writer<'_>, vapp: &str, orders: &[Order]) 
             batch.iter().all(Copy::accepts_eulas),
         ));
         match editor
-            .step(|vapp, _| Ok(Some(vapp::recompose(vapp, items.clone()))))
+            .step(|vapp, _| Ok(Some(vapp::recompose(vapp, &label, items.clone()))))
             .await
         {
             Ok(()) => rest = later,
