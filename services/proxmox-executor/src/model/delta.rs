@@ -6,7 +6,8 @@ use itertools::Itertools;
 use underpin_executor::Ignored;
 use underpin_values::Path;
 
-use super::field::{hotplug_features, stem};
+use super::field::hotplug_features;
+use super::kind::stem;
 use super::{Field, Kind, Live, Omitted, PASSWORD, Properties, Setting, Size, Spec, Volume, Want};
 use crate::api::Config;
 

@@ -3,48 +3,12 @@
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Properties, Size, Volume};
+use super::kind::stem;
+use super::{Kind, PASSWORD, Properties, Size, Volume};
 use crate::api::{Config, Vm};
-
-/// Proxmox answers with a mask, so only its presence can be read.
-pub(crate) const PASSWORD: &str = "cipassword";
 
 const DEFAULT_HOTPLUG: &str = "network,disk,usb";
 const URL_ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// What a configuration key is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Drive,
-    Nic,
-    Serial,
-    Vga,
-    Usb,
-    Pci,
-    CloudInit,
-    Other,
-}
-
-impl Kind {
-    pub(crate) fn of(key: &str) -> Kind {
-        match stem(key) {
-            "ide" | "sata" | "scsi" | "virtio" => Kind::Drive,
-            "net" => Kind::Nic,
-            "serial" => Kind::Serial,
-            "vga" => Kind::Vga,
-            "usb" => Kind::Usb,
-            "hostpci" => Kind::Pci,
-            "ipconfig" | "ciuser" | PASSWORD | "cicustom" | "sshkeys" | "nameserver"
-            | "searchdomain" => Kind::CloudInit,
-            _ => Kind::Other,
-        }
-    }
-}
-
-/// `scsi` for `scsi3`.
-pub(super) fn stem(key: &str) -> &str {
-    key.trim_end_matches(|c: char| c.is_ascii_digit())
-}
 
 /// A VM with what the cluster knows about it besides its configuration.
 #[derive(Clone)]

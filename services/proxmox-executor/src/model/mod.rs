@@ -5,11 +5,13 @@
 
 mod delta;
 mod field;
+mod kind;
 mod property;
 mod spec;
 mod syntax;
 
 pub(crate) use delta::{Baseline, Change, Delta, Effect};
-pub(crate) use field::{Field, Kind, Live, PASSWORD};
+pub(crate) use field::{Field, Live};
+pub(crate) use kind::{Kind, PASSWORD};
 pub(crate) use property::{Properties, Size, Volume};
 pub(crate) use spec::{Omitted, Setting, Source, Spec, Want};

@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{Ipv4Net, Ipv6Net};
 use underpin_executor::Problem;
 
-use super::field::{hotplug_features, key_lines, stem, words};
+use super::field::{hotplug_features, key_lines, words};
+use super::kind::stem;
 use super::property::NIC_MODELS;
 use super::spec::DERIVED_MAC;
 use super::{Field, Kind, Properties, Size, Spec, Want};
