@@ -1,13 +1,19 @@
 //! Addresses, spelt as Terraform spells them.
 
+mod pattern;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use underpin_values::{Value, is_identifier, quote};
 
+use crate::diagnostic::Outcome;
 use crate::source::Source;
-use crate::syntax::{Kind, parse_expression};
+use crate::syntax::{AccessKind, Expr, Kind, parse_expression};
+
+pub use pattern::Selector;
+pub(crate) use pattern::{Pattern, Piece};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{text}` is not {expected}")]
@@ -50,6 +56,15 @@ impl Mode {
 pub enum InstanceKey {
     Index(usize),
     Name(String),
+}
+
+impl InstanceKey {
+    pub(crate) fn of(value: &Value) -> Option<Self> {
+        match value.as_str() {
+            Some(name) => Some(Self::Name(name.to_owned())),
+            None => usize::try_from(value.as_u64()?).ok().map(Self::Index),
+        }
+    }
 }
 
 type Segment = (String, Option<InstanceKey>);
@@ -163,6 +178,18 @@ impl ResourceAddress {
 }
 
 impl InstanceAddress {
+    fn parse(segments: &[Segment]) -> Option<Self> {
+        let (module, rest) = ModulePath::split(segments);
+        let (mode, rest) = match rest {
+            [(keyword, None), rest @ ..] if keyword == "data" => (Mode::Data, rest),
+            _ => (Mode::Managed, rest),
+        };
+        let [(type_name, None), (name, key)] = rest else {
+            return None;
+        };
+        Some(ResourceAddress::new(module, mode, type_name, name).instance(key.clone()))
+    }
+
     pub fn resource(&self) -> &ResourceAddress {
         &self.resource
     }
@@ -264,44 +291,39 @@ impl fmt::Display for ProviderAddress {
     }
 }
 
-/// `a.b[0].c` as its names, each with the key that follows it.
 fn segments(text: &str) -> Option<Vec<Segment>> {
-    let Kind::Reference(root, steps) = *parse_expression(&Source::new("", text.to_owned(), true))
-        .ok()?
-        .kind
-    else {
-        return None;
+    let reference = parse_expression(&Source::new("", text.to_owned(), true)).ok()?;
+    let key_of = |index: &Expr| {
+        let key = index.literal().and_then(InstanceKey::of);
+        key.ok_or_else(|| index.span.error("this is not a key").into())
     };
-    let key_of = |key: &Value| match key.as_str() {
-        Some(name) => Some(InstanceKey::Name(name.to_owned())),
-        None => usize::try_from(key.as_u64()?).ok().map(InstanceKey::Index),
+    segments_of(&reference, key_of).ok()?
+}
+
+/// `a.b[0].c` as its names, each with the key that follows it. `None` if it has another form.
+pub(crate) fn segments_of(
+    reference: &Expr,
+    mut key_of: impl FnMut(&Expr) -> Outcome<InstanceKey>,
+) -> Outcome<Option<Vec<Segment>>> {
+    let Kind::Reference(root, steps) = &*reference.kind else {
+        return Ok(None);
     };
-    let mut segments = vec![(root, None)];
+    let mut segments = vec![(root.clone(), None)];
     for step in steps {
-        match (step.attribute(), segments.last_mut()?) {
-            (Some(name), _) => segments.push((name.to_owned(), None)),
-            (None, (_, key @ None)) => *key = Some(key_of(step.literal_index()?)?),
-            _ => return None,
+        match (&step.kind, segments.last_mut()) {
+            (AccessKind::Attribute(name), _) => segments.push((name.clone(), None)),
+            (AccessKind::Index(index), Some((_, key @ None))) => *key = Some(key_of(index)?),
+            _ => return Ok(None),
         }
     }
-    Some(segments)
+    Ok(Some(segments))
 }
 
 impl FromStr for InstanceAddress {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
-        let parsed = segments(text).and_then(|segments| {
-            let (module, rest) = ModulePath::split(&segments);
-            let (mode, rest) = match rest {
-                [(keyword, None), rest @ ..] if keyword == "data" => (Mode::Data, rest),
-                _ => (Mode::Managed, rest),
-            };
-            let [(type_name, None), (name, key)] = rest else {
-                return None;
-            };
-            Some(ResourceAddress::new(module, mode, type_name, name).instance(key.clone()))
-        });
+        let parsed = segments(text).and_then(|segments| Self::parse(&segments));
         or_refuse(
             parsed,
             text,

@@ -14,6 +14,7 @@ mod document;
 mod eval;
 mod graph;
 mod limits;
+mod moves;
 mod source;
 mod syntax;
 #[cfg(test)]
@@ -22,11 +23,16 @@ mod walk;
 
 pub use address::{
     AddressError, InstanceAddress, InstanceKey, Mode, ModulePath, ProviderAddress, ProviderSource,
-    ResourceAddress,
+    ResourceAddress, Selector,
 };
 pub use body::{Ignore, Lifecycle, Schemas};
-pub use config::{Configuration, Constraints, ProviderRequirement, VariableArgument, Variables};
+pub use config::{
+    Configuration, Constraints, Manifest, Package, ProviderRequirement, Provisioner, RemoteCall,
+    RemoteSource, Removal, VariableArgument, Variables, When,
+};
 pub use diagnostic::{Diagnostic, Location, Severity};
 pub use document::{Assignments, Formula, Section};
+pub use eval::type_query;
+pub use moves::Move;
 pub use underpin_functions::{Answer, Entry, Host, Question};
-pub use walk::{Instance, Output, ProviderSettings, Walk, validate};
+pub use walk::{Import, Instance, Output, ProviderSettings, Trigger, Walk, WalkOptions, validate};

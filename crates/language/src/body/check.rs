@@ -7,10 +7,12 @@ use crate::diagnostic::{Diagnostic, Outcome, Report};
 use crate::source::Span;
 use crate::syntax::{Block, Body, Name};
 
-const META_ARGUMENTS: [&str; 5] = ["count", "for_each", "depends_on", "provider", "lifecycle"];
+const META_ARGUMENTS: [&str; 4] = ["count", "for_each", "depends_on", "provider"];
+const META_BLOCKS: [&str; 3] = ["lifecycle", "provisioner", "connection"];
 
 /// `owner` names the body in messages, and `header` is blamed for what is missing.
 pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, report: &mut Report) {
+    let body = &*body.shaped(schema);
     let mut misspelt = Vec::new();
     let mut unknown = |name: &Name, what: &str| {
         let names = schema
@@ -23,7 +25,15 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
             .error(format!("`{owner}` has no {what} `{}`", name.text));
         let error = error
             .hint("check the spelling; if the provider has it, Underpin does not support it")
-            .suggest(&name.text, names.chain(META_ARGUMENTS));
+            .suggest(
+                &name.text,
+                names.chain(
+                    META_ARGUMENTS
+                        .into_iter()
+                        .chain(META_BLOCKS)
+                        .filter(|meta| *meta != name.text),
+                ),
+            );
         let meant = schema
             .attributes
             .iter()
@@ -49,7 +59,7 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
                     );
                 }
             }
-            None if schema.blocks.contains_key(text) || text == "lifecycle" => {
+            None if schema.blocks.contains_key(text) || META_BLOCKS.contains(&text.as_str()) => {
                 report.push(
                     span.error(format!("`{text}` is a block, not an argument"))
                         .hint(format!("write `{text} {{`, without `=`")),
@@ -59,12 +69,23 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
         }
     }
     for block in &body.blocks {
-        let (name, content) = (block.produces(), content(block, report));
-        let Some(content) = report.ok(content) else {
-            continue;
-        };
+        let name = block.produces();
         match schema.blocks.get(&name.text) {
-            Some(nested) => check(content, &nested.schema, &name.text, &block.header(), report),
+            Some(nested) => {
+                let content = content(block, report);
+                if let Some(content) = report.ok(content) {
+                    check(content, &nested.schema, &name.text, &block.header(), report);
+                }
+            }
+            None if block.is_dynamic() && block.labels.len() != 1 => {
+                report.ok(check_labels(block, &["BLOCK"]));
+            }
+            None if block.is_dynamic() && META_BLOCKS.contains(&name.text.as_str()) => {
+                report.push(
+                    name.span
+                        .error(format!("a `{}` block cannot be `dynamic`", name.text)),
+                );
+            }
             None if schema.attributes.contains_key(&name.text) => {
                 report.push(
                     name.span

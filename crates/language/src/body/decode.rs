@@ -2,7 +2,7 @@
 
 use underpin_values::{Attribute, NestedBlock, Nesting, Schema, Value};
 
-use crate::diagnostic::{Diagnostic, Outcome};
+use crate::diagnostic::{Diagnostic, Outcome, Report};
 use crate::eval::{Evaluator, members};
 use crate::source::Span;
 use crate::syntax::{Argument, Block, Body};
@@ -22,6 +22,31 @@ pub(crate) fn decode(
     }
 }
 
+/// Finds the mistakes in the expressions of a body whose type is not supported.
+pub(crate) fn evaluate_without_schema(evaluator: &mut Evaluator, body: &Body, report: &mut Report) {
+    for written in &body.arguments {
+        // Nothing says which of these arguments are secrets.
+        let outcome = evaluator.evaluate(&written.value);
+        report.ok(outcome.map_err(|error| error.conceal_if(!written.value.is_reference())));
+    }
+    for block in &body.blocks {
+        if !block.is_dynamic() {
+            evaluate_without_schema(evaluator, &block.body, report);
+            continue;
+        }
+        if let Some(for_each) = block.body.argument("for_each") {
+            let collection = evaluator.evaluate(&for_each.value);
+            report.ok(collection.and_then(|value| members(&value, &for_each.value.span)));
+        }
+        evaluator.scoped(|evaluator| {
+            evaluator.bind(block.iterator(), Value::UNKNOWN);
+            for content in &block.body.blocks {
+                evaluate_without_schema(evaluator, &content.body, report);
+            }
+        });
+    }
+}
+
 fn object(
     evaluator: &mut Evaluator,
     body: &Body,
@@ -29,6 +54,7 @@ fn object(
     header: &Span,
     errors: &mut Vec<Diagnostic>,
 ) -> Value {
+    let body = &*body.shaped(schema);
     let mut entries = Vec::with_capacity(schema.attributes.len() + schema.blocks.len());
     for (name, attribute) in &schema.attributes {
         let Some(written) = body.argument(name) else {

@@ -3,14 +3,18 @@
 mod check;
 mod decode;
 mod lifecycle;
+mod provisioners;
 
 use underpin_values::Schema;
 
 use crate::address::{Mode, ProviderSource};
 
 pub(crate) use check::check;
-pub(crate) use decode::decode;
+pub(crate) use decode::{decode, evaluate_without_schema};
 pub use lifecycle::{Ignore, Lifecycle};
+pub(crate) use provisioners::{
+    check_protocol, check_provisioning, decode_arguments, decode_provisioner,
+};
 
 /// What the providers accept. `None` means that the provider or type is not supported.
 pub trait Schemas: Send + Sync {

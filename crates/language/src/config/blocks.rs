@@ -4,33 +4,34 @@ use std::sync::Arc;
 
 use underpin_values::Type;
 
+use super::conditions::Condition;
 use super::providers::ProviderName;
-use crate::address::Mode;
+use super::provisioners::Provisioning;
+use crate::address::{Mode, Piece};
 use crate::diagnostic::{Outcome, Report};
-use crate::eval::{constant, require};
+use crate::eval::{Target, constant, require};
 use crate::source::Span;
 use crate::syntax::{Argument, Block, Body, Expr, Kind, Name};
 
 /// Valid in Terraform, and refused here by name instead of as a mistake.
-const UNSUPPORTED: [&str; 12] = [
-    "provisioner",
-    "connection",
+const UNSUPPORTED: [&str; 3] = ["action_trigger", "ephemeral", "deprecated"];
+
+const LIFECYCLE: [&str; 7] = [
+    "ignore_changes",
+    "create_before_destroy",
+    "prevent_destroy",
+    "replace_triggered_by",
     "precondition",
     "postcondition",
-    "replace_triggered_by",
-    "action_trigger",
     "enabled",
-    "ephemeral",
-    "experiments",
-    "provider_meta",
-    "encryption",
-    "deprecated",
 ];
 
 pub(crate) enum Repetition {
     Once,
     Count(Expr),
     ForEach(Expr),
+    /// One instance without a key, or none.
+    Enabled(Expr),
 }
 
 /// What resources and module calls have in common.
@@ -49,6 +50,13 @@ pub(crate) struct Resource {
     pub(crate) ignore_changes: Option<Expr>,
     pub(crate) create_before_destroy: bool,
     pub(crate) prevent_destroy: bool,
+    /// The entries of `replace_triggered_by`.
+    pub(crate) triggers: Vec<Expr>,
+    pub(crate) preconditions: Vec<Condition>,
+    pub(crate) postconditions: Vec<Condition>,
+    pub(crate) provisioning: Provisioning,
+    /// The `check` block that holds this data source.
+    pub(crate) check: Option<String>,
     /// What is left for the resource type's schema.
     pub(crate) body: Arc<Body>,
 }
@@ -57,6 +65,7 @@ pub(crate) struct ModuleCall {
     pub(crate) name: String,
     pub(crate) header: Span,
     pub(crate) source: Name,
+    pub(crate) version: Option<Name>,
     pub(crate) meta: Meta,
     /// The name within the module, and the caller's configuration that it stands for.
     pub(crate) providers: Vec<(ProviderName, ProviderName)>,
@@ -68,6 +77,7 @@ pub(crate) struct OutputBlock {
     pub(crate) header: Span,
     pub(crate) value: Expr,
     pub(crate) sensitive: bool,
+    pub(crate) preconditions: Vec<Condition>,
     pub(crate) depends_on: Vec<Expr>,
 }
 
@@ -75,77 +85,77 @@ impl Repetition {
     pub(crate) fn expression(&self) -> Option<&Expr> {
         match self {
             Repetition::Once => None,
-            Repetition::Count(expression) | Repetition::ForEach(expression) => Some(expression),
+            Repetition::Count(expression)
+            | Repetition::ForEach(expression)
+            | Repetition::Enabled(expression) => Some(expression),
         }
     }
 }
 
 impl Meta {
-    fn take(body: &mut Body) -> Outcome<Self> {
-        let repetition = match (body.take("count"), body.take("for_each")) {
-            (None, None) => Repetition::Once,
-            (Some(count), None) => Repetition::Count(count),
-            (None, Some(collection)) => Repetition::ForEach(collection),
-            (Some(count), Some(_)) => {
-                return Err(count
-                    .span
-                    .error("a block cannot have both `count` and `for_each`")
-                    .into());
+    fn take(body: &mut Body, lifecycle: &mut Body) -> Outcome<Self> {
+        let repetition = match (
+            body.take("count"),
+            body.take("for_each"),
+            lifecycle.take("enabled"),
+        ) {
+            (None, None, None) => Repetition::Once,
+            (Some(count), None, None) => Repetition::Count(count),
+            (None, Some(collection), None) => Repetition::ForEach(collection),
+            (None, None, Some(enabled)) => Repetition::Enabled(enabled),
+            (Some(count), Some(_), _) => {
+                let summary = "a block cannot have both `count` and `for_each`";
+                return Err(count.span.error(summary).into());
+            }
+            (_, _, Some(enabled)) => {
+                let summary = "a block with `count` or `for_each` cannot have `enabled`";
+                return Err(enabled.span.error(summary).into());
             }
         };
         Ok(Self {
             repetition,
-            depends_on: take_depends_on(body)?,
+            depends_on: take_references(body, "depends_on")?,
         })
     }
 }
 
 impl Resource {
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target::Resource {
+            mode: self.mode,
+            type_name: &self.type_name.text,
+            name: &self.name,
+        }
+    }
+
+    pub(crate) fn piece(&self) -> Piece {
+        Piece::Resource(self.mode, self.type_name.text.clone(), self.name.clone())
+    }
+
     pub(super) fn decode(mode: Mode, mut block: Block, report: &mut Report) -> Outcome<Self> {
         let (header, type_name) = (block.header(), block.labels[0].clone());
         let body = &mut block.body;
-        let refused = body.blocks.extract_if(.., |block| {
-            matches!(block.produces().text.as_str(), "provisioner" | "connection")
-        });
-        refuse_leftovers(
-            &Body {
-                arguments: Vec::new(),
-                blocks: refused.collect(),
-            },
-            "a resource",
-            &[],
-            report,
-        );
-
-        let mut lifecycles = body.take_blocks("lifecycle").into_iter();
-        let mut lifecycle = lifecycles
-            .next()
-            .map(|block| block.body)
-            .unwrap_or_default();
-        if let Some(second) = lifecycles.next() {
-            return Err(second
-                .header()
-                .error("a resource can have only one `lifecycle` block")
-                .into());
-        }
-        if mode == Mode::Data {
-            refuse_leftovers(
-                &std::mem::take(&mut lifecycle),
-                "the `lifecycle` of a data source",
-                &[],
-                report,
-            );
-        }
+        let mut lifecycle = take_lifecycle(body)?;
+        let meta = Meta::take(body, &mut lifecycle)?;
+        let preconditions = Condition::take_all(&mut lifecycle, "precondition", report);
+        let postconditions = Condition::take_all(&mut lifecycle, "postcondition", report);
+        let provisioning = match mode {
+            Mode::Managed => Provisioning::take(body, report),
+            Mode::Data => {
+                let (rest, known) = (
+                    std::mem::take(&mut lifecycle),
+                    ["precondition", "postcondition", "enabled"],
+                );
+                refuse_leftovers(&rest, "the `lifecycle` of a data source", &known, report);
+                Provisioning::default()
+            }
+        };
         let ignore_changes = lifecycle.take("ignore_changes");
         let create_before_destroy =
             take_flag(&mut lifecycle, "create_before_destroy")?.unwrap_or(false);
         let prevent_destroy = take_flag(&mut lifecycle, "prevent_destroy")?.unwrap_or(false);
-        refuse_leftovers(
-            &lifecycle,
-            "`lifecycle`",
-            &["ignore_changes", "create_before_destroy", "prevent_destroy"],
-            report,
-        );
+        let triggers = take_references(&mut lifecycle, "replace_triggered_by")?;
+        refuse_leftovers(&lifecycle, "`lifecycle`", &LIFECYCLE, report);
 
         let provider = match body.take("provider") {
             Some(chosen) => ProviderName::decode(&chosen)?,
@@ -158,7 +168,6 @@ impl Resource {
                 }
             }
         };
-        let meta = Meta::take(body)?;
         let name = block.labels[1].text.clone();
         Ok(Self {
             mode,
@@ -170,6 +179,11 @@ impl Resource {
             ignore_changes,
             create_before_destroy,
             prevent_destroy,
+            triggers,
+            preconditions,
+            postconditions,
+            provisioning,
+            check: None,
             body: Arc::new(block.body),
         })
     }
@@ -188,24 +202,7 @@ impl ModuleCall {
         let body = &mut block.body;
         let source = take_text(body, "source")?
             .ok_or_else(|| header.error("this module call has no `source`"))?;
-        if !["./", "../", ".\\", "..\\"]
-            .iter()
-            .any(|prefix| source.text.starts_with(prefix))
-        {
-            let error = source.span.error("remote modules are not supported");
-            // A URL may carry a password or a token.
-            let error = error.conceal_if(source.text.contains(['@', '?']));
-            return Err(error
-                .hint("copy the module into a folder, and start `source` with `./` or `../`")
-                .into());
-        }
-        if let Some(version) = body.take("version") {
-            return Err(version
-                .span
-                .error("a local module has no `version`")
-                .hint("remove this argument")
-                .into());
-        }
+        let version = take_text(body, "version")?;
         let mut providers = Vec::new();
         if let Some(map) = body.take("providers") {
             let Kind::Object(entries) = &*map.kind else {
@@ -216,16 +213,31 @@ impl ModuleCall {
                     .into());
             };
             for (inner, outer) in entries {
-                providers.push((ProviderName::decode(inner)?, ProviderName::decode(outer)?));
+                let inner = ProviderName::decode(inner)?;
+                if providers.iter().any(|(earlier, _)| inner.is(earlier)) {
+                    return Err(inner
+                        .span
+                        .error(format!("`{inner}` is passed twice"))
+                        .into());
+                }
+                providers.push((inner, ProviderName::decode(outer)?));
             }
         }
-        let meta = Meta::take(body)?;
+        let mut lifecycle = take_lifecycle(body)?;
+        let meta = Meta::take(body, &mut lifecycle)?;
+        refuse_leftovers(
+            &lifecycle,
+            "the `lifecycle` of a module call",
+            &["enabled"],
+            report,
+        );
         let arguments = std::mem::take(&mut body.arguments);
         refuse_leftovers(body, "a module call", &[], report);
         Ok(Self {
             name: block.labels[0].text.clone(),
             header,
             source,
+            version,
             meta,
             providers,
             arguments,
@@ -241,12 +253,19 @@ impl OutputBlock {
         let (value, sensitive, depends_on) = (
             body.take("value"),
             take_flag(body, "sensitive")?,
-            take_depends_on(body)?,
+            take_references(body, "depends_on")?,
         );
+        let preconditions = Condition::take_all(body, "precondition", report);
         refuse_leftovers(
             body,
             "an output",
-            &["value", "description", "sensitive", "depends_on"],
+            &[
+                "value",
+                "description",
+                "sensitive",
+                "depends_on",
+                "precondition",
+            ],
             report,
         );
         let value = value.ok_or_else(|| header.error("this output has no `value`"))?;
@@ -255,6 +274,7 @@ impl OutputBlock {
             header,
             value,
             sensitive: sensitive.unwrap_or(false),
+            preconditions,
             depends_on,
         })
     }
@@ -333,13 +353,31 @@ pub(super) fn text(expression: &Expr, name: &str) -> Outcome<Name> {
     })
 }
 
-fn take_depends_on(body: &mut Body) -> Outcome<Vec<Expr>> {
-    let Some(list) = body.take("depends_on") else {
+/// A block without labels, of which there can be only one.
+pub(super) fn take_single(body: &mut Body, kind: &str) -> Outcome<Option<Block>> {
+    let mut blocks = body.take_blocks(kind);
+    if let Some(second) = blocks.get(1) {
+        let summary = format!("there can be only one `{kind}` block here");
+        return Err(second.header().error(summary).into());
+    }
+    blocks
+        .iter()
+        .try_for_each(|block| check_labels(block, &[]))?;
+    Ok(blocks.pop())
+}
+
+pub(super) fn take_lifecycle(body: &mut Body) -> Outcome<Body> {
+    let block = take_single(body, "lifecycle")?;
+    Ok(block.map(|block| block.body).unwrap_or_default())
+}
+
+fn take_references(body: &mut Body, name: &str) -> Outcome<Vec<Expr>> {
+    let Some(list) = body.take(name) else {
         return Ok(Vec::new());
     };
     let refuse = |span: &Span| {
-        span.error("`depends_on` must be a list of references")
-            .hint("such as `[netbox_prefix.lan, module.network]`")
+        span.error(format!("`{name}` must be a list of references"))
+            .hint("such as `[netbox_prefix.lan]`")
     };
     let Kind::Tuple(elements) = *list.kind else {
         return Err(refuse(&list.span).into());

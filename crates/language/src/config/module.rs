@@ -1,18 +1,20 @@
-//! One folder of `.tf` files.
+//! The declarations of one folder.
 
 use std::collections::{BTreeMap, HashMap};
 
-use underpin_functions::{Answer, Host, Question};
+use underpin_functions::Host;
 use underpin_values::is_identifier;
 
-use super::blocks::{ModuleCall, OutputBlock, Resource, check_labels, refuse_leftovers, take_text};
+use super::blocks::{Meta, ModuleCall, OutputBlock, Resource, check_labels, refuse_leftovers};
+use super::conditions::CheckBlock;
 use super::providers::{ProviderBlock, RequiredProvider};
+use super::statements::{ImportBlock, MovedBlock, RemovedBlock};
 use super::variable::Variable;
-use super::{join, overrides};
-use crate::address::Mode;
+use super::{folder, join, overrides};
+use crate::address::{Mode, Piece};
 use crate::diagnostic::{Diagnostic, Outcome, Report};
-use crate::source::Source;
-use crate::syntax::{Argument, Block, Body, Name, parse_file};
+use crate::source::Span;
+use crate::syntax::{Argument, Block, Body, Name};
 
 #[derive(Default)]
 pub(crate) struct Module {
@@ -26,9 +28,15 @@ pub(crate) struct Module {
     pub(crate) providers: Vec<ProviderBlock>,
     pub(crate) required_providers: BTreeMap<String, RequiredProvider>,
     pub(crate) backend: Option<Name>,
+    pub(crate) moves: Vec<MovedBlock>,
+    pub(crate) removals: Vec<RemovedBlock>,
+    pub(crate) imports: Vec<ImportBlock>,
+    pub(crate) checks: Vec<CheckBlock>,
+    /// Whether `module_variable_optional_attrs` is on, which gives this module `defaults()`.
+    pub(crate) has_defaults_function: bool,
 }
 
-const BLOCKS: [&str; 8] = [
+const BLOCKS: [&str; 12] = [
     "resource",
     "data",
     "variable",
@@ -37,22 +45,11 @@ const BLOCKS: [&str; 8] = [
     "module",
     "provider",
     "terraform",
+    "moved",
+    "removed",
+    "import",
+    "check",
 ];
-
-/// The names of the files in a folder, in order, without those that editors and tools leave behind.
-pub(super) fn file_names(host: &dyn Host, directory: &str) -> Result<Vec<String>, String> {
-    let Answer::Directory(Some(entries)) =
-        host.ask(Question::ListDirectory(directory.to_owned()))?
-    else {
-        return Ok(Vec::new());
-    };
-    let files = entries
-        .into_iter()
-        .filter(|entry| !entry.is_directory && !entry.name.starts_with('.'));
-    let mut names: Vec<String> = files.map(|entry| entry.name).collect();
-    names.sort();
-    Ok(names)
-}
 
 impl Module {
     /// `None` if the folder holds no configuration; an error if it cannot be listed.
@@ -61,35 +58,27 @@ impl Module {
         directory: &str,
         report: &mut Report,
     ) -> Result<Option<Self>, String> {
-        let mut names = file_names(host, directory)?;
-        names.retain(|name| {
-            [".tf", ".tf.json", ".tofu", ".tofu.json"]
-                .iter()
-                .any(|suffix| name.ends_with(suffix))
-        });
-        if names.is_empty() {
+        let files = folder::configuration_files(host, directory)?;
+        if files.is_empty() {
             return Ok(None);
         }
-        let is_override = |name: &str| name == "override.tf" || name.ends_with("_override.tf");
-        names.sort_by_key(|name| is_override(name));
-
         let mut module = Module {
             directory: directory.to_owned(),
             ..Module::default()
         };
         let errors_before = report.errors();
-        let files: Vec<Body> = names
+        let bodies: Vec<Body> = files
             .iter()
-            .map(|name| read(host, &join(directory, name), report))
+            .map(|file| folder::read(host, &join(directory, &file.name), report))
             .collect();
         // After a syntax error, declarations are missing and would be blamed for it.
         if report.errors() > errors_before {
             return Ok(Some(module));
         }
         let mut declarations = Declarations::default();
-        for (name, mut body) in names.iter().zip(files) {
+        for (file, mut body) in files.iter().zip(bodies) {
             for block in std::mem::take(&mut body.blocks) {
-                let outcome = declarations.add(block, is_override(name), &mut module, report);
+                let outcome = declarations.add(block, file.is_override, &mut module, report);
                 report.ok(outcome);
             }
             for Argument { name, .. } in body.arguments {
@@ -106,11 +95,31 @@ impl Module {
             let outcome = module.decode(block, report);
             report.ok(outcome);
         }
+        module.decode_statements(declarations.statements, report);
         Ok(Some(module))
     }
 
     pub(super) fn declarations(&self) -> usize {
-        self.variables.len() + self.locals.len() + self.outputs.len() + self.resources.len()
+        let statements = self.removals.len() + self.imports.len() + self.checks.len();
+        self.variables.len()
+            + self.locals.len()
+            + self.outputs.len()
+            + self.resources.len()
+            + statements
+    }
+
+    /// What a call or a resource has in common with the other, and its header.
+    pub(crate) fn block(&self, name: &Piece) -> Option<(&Meta, &Span)> {
+        match name {
+            Piece::Call(name) => {
+                let call = self.calls.iter().find(|call| call.name == *name)?;
+                Some((&call.meta, &call.header))
+            }
+            _ => {
+                let resource = self.resources.iter().find(|each| each.piece() == *name)?;
+                Some((&resource.meta, &resource.header))
+            }
+        }
     }
 
     fn decode(&mut self, block: Block, report: &mut Report) -> Outcome<()> {
@@ -129,85 +138,21 @@ impl Module {
         Ok(())
     }
 
-    /// A `terraform` block.
-    fn settings(&mut self, mut body: Body, overriding: bool, report: &mut Report) {
-        // It constrains the version of Terraform, which says nothing about ours.
-        report.ok(take_text(&mut body, "required_version"));
-        for mut block in body.take_blocks("required_providers") {
-            report.ok(check_labels(&block, &[]));
-            for entry in std::mem::take(&mut block.body.arguments) {
-                let Some(required) = report.ok(RequiredProvider::decode(&entry)) else {
-                    continue;
-                };
-                match self
-                    .required_providers
-                    .insert(entry.name.text.clone(), required)
-                {
-                    Some(first) if !overriding => {
-                        report.push(declared_twice(&entry.name, &first.name))
-                    }
-                    _ => {}
-                }
-            }
-            refuse_leftovers(&block.body, "`required_providers`", &[], report);
-        }
-        for block in body
-            .take_blocks("backend")
-            .into_iter()
-            .chain(body.take_blocks("cloud"))
-        {
-            report.ok(check_labels(
-                &block,
-                if block.kind.text == "backend" {
-                    &["TYPE"]
-                } else {
-                    &[]
-                },
-            ));
-            let name = Name {
-                text: block.labels.first().unwrap_or(&block.kind).text.clone(),
-                span: block.header(),
-            };
-            match self.backend.replace(name) {
-                Some(first) if !overriding => report.push(
-                    block
-                        .header()
-                        .error("a module can have only one backend")
-                        .detail(format!("Another is at {}.", first.span)),
-                ),
-                _ => {}
+    /// Warns of each argument of a `call` of this module that sets a deprecated variable.
+    pub(super) fn warn_of_deprecated(&self, call: &ModuleCall, report: &mut Report) {
+        for variable in &self.variables {
+            if let Some(advice) = &variable.deprecated
+                && let Some(value) = call.argument(&variable.name)
+            {
+                let summary = format!("the variable `{}` is deprecated", variable.name);
+                let warning = Diagnostic::warning(summary).at(&value.span).hint(advice);
+                report.push(warning.conceal_if(variable.sensitive));
             }
         }
-        refuse_leftovers(
-            &body,
-            "a `terraform` block",
-            &["required_version", "required_providers", "backend", "cloud"],
-            report,
-        );
     }
 }
 
-fn read(host: &dyn Host, path: &str, report: &mut Report) -> Body {
-    if !path.ends_with(".tf") {
-        let error = Source::new(path, String::new(), true)
-            .span(0, 0)
-            .error(".tf.json and .tofu files are not supported");
-        report.push(error.hint("write it as a .tf file"));
-        return Body::default();
-    }
-    let missing = || {
-        Diagnostic::error(format!("cannot read `{path}`"))
-            .hint("if it is a link, check that its target exists")
-            .into()
-    };
-    let source =
-        report.ok(Source::read(host, path, false).and_then(|source| source.ok_or_else(missing)));
-    source
-        .map(|source| parse_file(&source, report))
-        .unwrap_or_default()
-}
-
-fn declared_twice(name: &Name, first: &Name) -> Diagnostic {
+pub(super) fn declared_twice(name: &Name, first: &Name) -> Diagnostic {
     name.span
         .error(format!("`{}` is declared twice", name.text))
         .detail(format!("It is first declared at {}.", first.span))
@@ -218,6 +163,8 @@ fn declared_twice(name: &Name, first: &Name) -> Diagnostic {
 struct Declarations {
     blocks: Vec<Block>,
     positions: HashMap<String, usize>,
+    /// The blocks that cannot be overridden.
+    statements: Vec<Block>,
     locals: BTreeMap<String, Argument>,
 }
 
@@ -234,7 +181,9 @@ impl Declarations {
             "resource" | "data" => check_labels(&block, &["TYPE", "NAME"])?,
             "variable" | "output" | "module" | "provider" => check_labels(&block, &["NAME"])?,
             "locals" | "terraform" => check_labels(&block, &[])?,
-            "moved" | "import" | "removed" | "check" | "ephemeral" | "action" => {
+            "moved" | "import" | "removed" => check_labels(&block, &[])?,
+            "check" => check_labels(&block, &["NAME"])?,
+            "ephemeral" | "action" => {
                 return Err(block
                     .header()
                     .error(format!("`{kind}` blocks are not supported"))
@@ -267,6 +216,11 @@ impl Declarations {
                 }
                 refuse_leftovers(&block.body, "`locals`", &[], report);
             }
+            "moved" | "import" | "removed" | "check" if overriding => {
+                let summary = format!("`{kind}` blocks cannot be in an override file");
+                return Err(block.header().error(summary).into());
+            }
+            "moved" | "import" | "removed" | "check" => self.statements.push(block),
             _ => self.add_named(block, overriding)?,
         }
         Ok(())

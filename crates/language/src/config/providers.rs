@@ -59,9 +59,15 @@ pub(crate) struct RequiredProvider {
     pub(super) name: Name,
     source: Option<ProviderSource>,
     constraints: Constraints,
+    /// The configurations that a caller must pass.
+    pub(crate) aliases: Vec<ProviderName>,
 }
 
 impl ProviderName {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.local == other.local && self.alias == other.alias
+    }
+
     pub(super) fn decode(expression: &Expr) -> Outcome<Self> {
         let name = expression.as_reference().and_then(|reference| {
             let Kind::Reference(local, steps) = *reference.kind else {
@@ -155,6 +161,7 @@ impl RequiredProvider {
         let mut required = Self {
             name: entry.name.clone(),
             source: None,
+            aliases: Vec::new(),
             constraints: Constraints::default(),
         };
         let Kind::Object(settings) = &*entry.value.kind else {
@@ -170,10 +177,16 @@ impl RequiredProvider {
                 ("version", _) => {
                     required.constraints = Constraints::parse(&text(value, "version")?)?
                 }
-                // Whether the caller passes an alias is checked where the alias is used.
-                ("configuration_aliases", Kind::Tuple(aliases)) => aliases
-                    .iter()
-                    .try_for_each(|alias| ProviderName::decode(alias).map(drop))?,
+                ("configuration_aliases", Kind::Tuple(aliases)) => {
+                    for written in aliases {
+                        let (alias, local) = (ProviderName::decode(written)?, &entry.name.text);
+                        if alias.local != *local {
+                            let summary = format!("this alias must start with `{local}`");
+                            return Err(written.span.error(summary).into());
+                        }
+                        required.aliases.push(alias);
+                    }
+                }
                 (other, _) => {
                     let error = key
                         .span
@@ -194,6 +207,13 @@ fn parse_source(written: &Name) -> Outcome<ProviderSource> {
 }
 
 impl Module {
+    /// Its `configuration_aliases`.
+    pub(crate) fn expected_providers(&self) -> impl Iterator<Item = &ProviderName> {
+        self.required_providers
+            .values()
+            .flat_map(|entry| &entry.aliases)
+    }
+
     /// The provider that a local name stands for in this module.
     pub(crate) fn source_of(&self, local_name: &str, root: &Module) -> ProviderSource {
         let declared = [self, root]

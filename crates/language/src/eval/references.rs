@@ -7,7 +7,7 @@ use crate::diagnostic::Outcome;
 use crate::source::Span;
 use crate::syntax::{Access, AccessKind, Body, Expr, Kind, Loop, Name, Part};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Target<'a> {
     Variable(&'a str),
     Local(&'a str),
@@ -100,7 +100,7 @@ impl<'a> Reference<'a> {
             ("self", ..) => {
                 return refuse(
                     "`self` is not available here",
-                    "move the shared value to a local",
+                    "only postconditions, provisioners and connections have it",
                 );
             }
             ("ephemeral", ..) => return refuse("ephemeral resources are not supported", ""),

@@ -5,7 +5,7 @@ use crate::config::Configuration;
 use crate::diagnostic::{Diagnostic, Report};
 
 /// A branch, and an item of its layout.
-type Vertex = (usize, usize);
+pub(super) type Vertex = (usize, usize);
 
 const LONGEST_LISTING: usize = 20;
 
@@ -68,7 +68,7 @@ pub(super) fn report(
     }
 }
 
-fn awaited(
+pub(super) fn awaited(
     configuration: &Configuration,
     layouts: &[Layout],
     (branch, item): Vertex,

@@ -5,17 +5,22 @@
 
 mod cycles;
 mod providers;
+mod support;
+mod targets;
 mod wiring;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::address::ProviderSource;
+use crate::address::{Pattern, Piece, ProviderSource};
 use crate::body::{Lifecycle, Schemas};
 use crate::config::{Configuration, Module, Rule};
 use crate::diagnostic::Report;
 use crate::eval::{Reference, Target, Use, Uses};
+use crate::moves::{self, Statement};
 use crate::source::Span;
+use crate::syntax::Expr;
+use cycles::Vertex;
 
 pub(crate) struct Graph {
     /// One for each branch of the configuration's tree.
@@ -39,9 +44,20 @@ pub(crate) struct Item {
     pub(crate) needs: Vec<Need>,
     /// An error was reported, and evaluating the item would only repeat it.
     pub(crate) broken: bool,
-    /// Present for every resource that is not broken.
+    /// Present for every resource that is supported and not broken.
     pub(crate) binding: Option<Binding>,
+    /// The `moved` blocks that take this resource or call, or instances of it, elsewhere.
+    pub(crate) vacated_by: Vec<Statement>,
+    pub(crate) reach: Reach,
     span: Option<Span>,
+}
+
+/// In which instances a walk evaluates an item.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    Nothing,
+    Targets,
+    Everything,
 }
 
 /// The numbers are positions in the module's lists.
@@ -54,6 +70,10 @@ pub(crate) enum Task {
     Output(usize),
     Provider(usize),
     Resource(usize),
+    Check(usize),
+    Import(usize),
+    /// A `removed` block, which is only checked.
+    Removal(usize),
     /// Makes the instances of a module call.
     Expand(usize),
     /// The value of a module call, with all its outputs or just one.
@@ -75,6 +95,8 @@ pub(crate) struct Need {
 pub(crate) struct Binding {
     pub(crate) provider: ProviderChoice,
     pub(crate) lifecycle: Arc<Lifecycle>,
+    /// Those of a data source's needs whose changes it must not be read before.
+    pub(crate) read_after: Vec<Need>,
 }
 
 pub(crate) struct ProviderChoice {
@@ -92,6 +114,7 @@ impl Graph {
         schemas: &dyn Schemas,
         report: &mut Report,
     ) -> Self {
+        support::report(configuration, schemas, report);
         let mut layouts: Vec<Layout> = configuration
             .tree
             .iter()
@@ -123,7 +146,56 @@ impl Graph {
             }
         }
         let has_cycle = cycles::report(configuration, &layouts, report);
-        Self { layouts, has_cycle }
+        let mut graph = Self { layouts, has_cycle };
+        for statement in moves::statements(configuration, report) {
+            if let Some((branch, item)) = graph.find(configuration, &statement.from) {
+                graph.layouts[branch].items[item].vacated_by.push(statement);
+            }
+        }
+        graph
+    }
+
+    /// The resource that a pattern names, or what makes the instances of its module.
+    fn find(&self, configuration: &Configuration, pattern: &Pattern) -> Option<Vertex> {
+        let branch = configuration.branch_holding(0, pattern)?;
+        Some((branch, block_item(&self.layouts[branch], pattern)?))
+    }
+
+    /// Checks an expression as if it stood in the root module.
+    pub(crate) fn check_names(
+        &self,
+        configuration: &Configuration,
+        schemas: &dyn Schemas,
+        expression: &Expr,
+        report: &mut Report,
+    ) {
+        wiring::Wiring::new(configuration, schemas, &self.layouts, 0, report)
+            .expression(expression);
+    }
+
+    /// Refuses to run a root module that leaves an aliased provider for a caller to configure.
+    pub(crate) fn require_provider_blocks(&self, report: &mut Report) {
+        for item in self.layouts.iter().flat_map(|layout| &layout.items) {
+            if let (Some(Binding { provider, .. }), Some(header)) = (&item.binding, &item.span)
+                && let (Some(alias), None) = (&provider.alias, provider.block)
+            {
+                let error = header.error(format!("no provider block has `alias = \"{alias}\"`"));
+                report.push(error.hint("add one, or call this module from another that passes it"));
+            }
+        }
+    }
+}
+
+/// The item of the last block in a pattern.
+fn block_item(layout: &Layout, pattern: &Pattern) -> Option<usize> {
+    match pattern.blocks().next_back()? {
+        Piece::Call(name) => layout.names.get(&expansion_item(name)).copied(),
+        Piece::Resource(mode, type_name, name) => layout.find(Target::Resource {
+            mode: *mode,
+            type_name,
+            name,
+        }),
+        Piece::Key(_) | Piece::AnyKey => None,
     }
 }
 
@@ -193,12 +265,26 @@ impl Layout {
             );
         }
         for (position, resource) in module.resources.iter().enumerate() {
-            let target = Target::Resource {
-                mode: resource.mode,
-                type_name: &resource.type_name.text,
-                name: &resource.name,
-            };
-            layout.add(target, Task::Resource(position), Some(&resource.header));
+            layout.add(
+                resource.target(),
+                Task::Resource(position),
+                Some(&resource.header),
+            );
+        }
+        for (position, check) in module.checks.iter().enumerate() {
+            let name = format_args!("check[{}]", check.name);
+            layout.add(name, Task::Check(position), Some(&check.header));
+        }
+        for (position, import) in module.imports.iter().enumerate() {
+            layout.add(
+                import_item(position),
+                Task::Import(position),
+                Some(&import.header),
+            );
+        }
+        for (position, removed) in module.removals.iter().enumerate() {
+            let name = format_args!("removed[{position}]");
+            layout.add(name, Task::Removal(position), Some(&removed.header));
         }
         for (position, call) in module.calls.iter().enumerate() {
             layout.add(
@@ -227,6 +313,8 @@ impl Layout {
             needs: Vec::new(),
             broken: false,
             binding: None,
+            vacated_by: Vec::new(),
+            reach: Reach::Everything,
             span: span.cloned(),
         });
         position
@@ -250,6 +338,10 @@ fn output_item(name: &str) -> String {
 
 fn provider_item(name: impl std::fmt::Display) -> String {
     format!("provider[{name}]")
+}
+
+fn import_item(position: usize) -> String {
+    format!("import[{position}]")
 }
 
 fn expansion_item(call: &str) -> String {

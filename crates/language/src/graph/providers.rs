@@ -2,8 +2,8 @@
 
 use super::{Layout, Need, ProviderChoice, provider_item};
 use crate::address::ProviderSource;
-use crate::config::{Configuration, ProviderBlock, ProviderName};
-use crate::diagnostic::Outcome;
+use crate::config::{Configuration, Module, ModuleCall, ProviderBlock, ProviderName};
+use crate::diagnostic::{Outcome, Report};
 
 fn source_in(configuration: &Configuration, branch: usize, name: &ProviderName) -> ProviderSource {
     configuration.tree[branch]
@@ -53,6 +53,19 @@ pub(super) fn choose(
             block: None,
         });
     };
+    // A module that is meant to be called can be validated without a caller.
+    let mut expected = configuration.root().expected_providers();
+    if branch == 0
+        && expected.any(|name| {
+            name.alias.as_ref() == Some(alias) && source_in(configuration, 0, name) == source
+        })
+    {
+        return Ok(ProviderChoice {
+            source,
+            alias: Some(alias.clone()),
+            block: None,
+        });
+    }
     let error = wanted
         .span
         .error(format!("there is no provider configuration `{wanted}`"));
@@ -98,7 +111,7 @@ pub(super) fn check_passed(
         .providers
         .iter()
         .filter(|block| !block.is_empty());
-    match own.find(|block| block.name.local == inner.local && block.name.alias == inner.alias) {
+    match own.find(|block| block.name.is(inner)) {
         Some(block) => Err(inner
             .span
             .error(format!(
@@ -107,6 +120,26 @@ pub(super) fn check_passed(
             ))
             .into()),
         None => Ok(()),
+    }
+}
+
+/// The `configuration_aliases` of a called module that it is not given.
+pub(super) fn check_expected(call: &ModuleCall, module: &Module, report: &mut Report) {
+    let passed = || call.providers.iter().map(|(inner, _)| inner);
+    let own = || module.providers.iter().filter(|block| !block.is_empty());
+    for name in module
+        .expected_providers()
+        .filter(|name| name.alias.is_some())
+    {
+        if !passed()
+            .chain(own().map(|block| &block.name))
+            .any(|given| given.is(name))
+        {
+            let summary = format!("the module needs the provider configuration `{name}`");
+            let hint = format!("add `{name} = ...` to `providers`");
+            let detail = format!("It asks for it at {}.", name.span);
+            report.push(call.header.error(summary).detail(detail).hint(hint));
+        }
     }
 }
 

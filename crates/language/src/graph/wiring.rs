@@ -1,5 +1,7 @@
 //! Finds what one item waits for, and checks every name that it uses.
 
+mod lifecycle;
+
 use underpin_values::Schema;
 
 use super::providers::{self, choose};
@@ -10,7 +12,7 @@ use crate::config::{
     Configuration, Meta, Module, ModuleCall, ProviderBlock, ProviderName, Repetition, Resource,
     Variable,
 };
-use crate::diagnostic::{Diagnostic, Outcome, Report};
+use crate::diagnostic::{Outcome, Report};
 use crate::eval::{Reference, Target, Use, Uses, check_function};
 use crate::source::Span;
 use crate::syntax::{Access, AccessKind, Expr, Kind};
@@ -23,15 +25,7 @@ pub(super) fn wire(
     task: Task,
     report: &mut Report,
 ) -> (Vec<Need>, Option<Binding>) {
-    let mut wiring = Wiring {
-        configuration,
-        schemas,
-        layouts,
-        branch,
-        up: 0,
-        needs: Vec::new(),
-        report,
-    };
+    let mut wiring = Wiring::new(configuration, schemas, layouts, branch, report);
     let module = wiring.module();
     if let Some((caller, call)) = configuration.call_of(branch) {
         wiring.needs.push(Need {
@@ -50,7 +44,14 @@ pub(super) fn wire(
         Task::Output(position) => {
             wiring.expression(&module.outputs[position].value);
             wiring.depends_on(&module.outputs[position].depends_on);
+            wiring.conditions(&module.outputs[position].preconditions, &Repetition::Once);
         }
+        Task::Check(position) => {
+            wiring.check = Some(&module.checks[position].name);
+            wiring.conditions(&module.checks[position].assertions, &Repetition::Once);
+        }
+        Task::Import(position) => wiring.import(&module.imports[position]),
+        Task::Removal(position) => wiring.removal(&module.removals[position]),
         Task::Provider(position) => wiring.provider(&module.providers[position]),
         Task::Resource(position) => binding = wiring.resource(&module.resources[position]),
         Task::Expand(position) => wiring.call(
@@ -62,10 +63,12 @@ pub(super) fn wire(
         }
         Task::Finish => {
             for (position, item) in layouts[branch].items.iter().enumerate() {
-                if matches!(
-                    item.task,
-                    Task::Resource(_) | Task::Output(_) | Task::Collect { output: None, .. }
-                ) {
+                let is_awaited = match item.task {
+                    // A check never holds anything up.
+                    Task::Resource(position) => module.resources[position].check.is_none(),
+                    task => matches!(task, Task::Output(_) | Task::Collect { output: None, .. }),
+                };
+                if is_awaited {
                     wiring.need(position);
                 }
             }
@@ -76,18 +79,42 @@ pub(super) fn wire(
     (wiring.needs, binding)
 }
 
-struct Wiring<'a> {
+pub(super) struct Wiring<'a> {
     configuration: &'a Configuration,
     schemas: &'a dyn Schemas,
     layouts: &'a [Layout],
     /// Where names are looked up, and how far above the item's own module that is.
     branch: usize,
     up: usize,
+    /// What `self` is, where there is one.
+    own: Option<&'a Resource>,
+    /// The `check` block whose data source can be read here.
+    check: Option<&'a str>,
     needs: Vec<Need>,
     report: &'a mut Report,
 }
 
 impl<'a> Wiring<'a> {
+    pub(super) fn new(
+        configuration: &'a Configuration,
+        schemas: &'a dyn Schemas,
+        layouts: &'a [Layout],
+        branch: usize,
+        report: &'a mut Report,
+    ) -> Self {
+        Self {
+            configuration,
+            schemas,
+            layouts,
+            branch,
+            up: 0,
+            own: None,
+            check: None,
+            needs: Vec::new(),
+            report,
+        }
+    }
+
     fn module(&self) -> &'a Module {
         &self.configuration.tree[self.branch].module
     }
@@ -143,7 +170,7 @@ impl<'a> Wiring<'a> {
                 &block.name.span,
                 self.report,
             ),
-            None => self.report.push(unsupported_provider(&source, &block.name)),
+            None => {}
         }
         self.report.ok(providers::check_block(
             self.configuration,
@@ -152,11 +179,16 @@ impl<'a> Wiring<'a> {
         ));
     }
 
-    fn resource(&mut self, resource: &Resource) -> Option<Binding> {
+    fn resource(&mut self, resource: &'a Resource) -> Option<Binding> {
         self.meta(&resource.meta);
         self.uses(Uses::in_body(&resource.body), &resource.meta.repetition);
-        let schema = self.schema_of(resource);
-        let schema = self.report.ok(schema)?;
+        self.lifecycle(resource);
+        self.await_imports(resource);
+        let schema = self.schema_of(resource)?;
+        let read_after = match resource.mode {
+            Mode::Data => self.read_after(resource),
+            Mode::Managed => Vec::new(),
+        };
         body::check(
             &resource.body,
             schema,
@@ -175,43 +207,14 @@ impl<'a> Wiring<'a> {
         Some(Binding {
             provider,
             lifecycle,
+            read_after,
         })
     }
 
-    fn schema_of(&self, resource: &Resource) -> Outcome<&'a Schema> {
-        let (source, mode, name) = (
-            self.source_of(&resource.provider),
-            resource.mode,
-            &resource.type_name,
-        );
+    fn schema_of(&self, resource: &Resource) -> Option<&'a Schema> {
+        let source = self.source_of(&resource.provider);
         self.schemas
-            .resource(&source, mode, &name.text)
-            .ok_or_else(|| {
-                if [Mode::Managed, Mode::Data]
-                    .into_iter()
-                    .all(|mode| self.schemas.type_names(&source, mode).is_empty())
-                {
-                    return unsupported_provider(&source, &resource.provider).into();
-                }
-                let supported = self.schemas.type_names(&source, mode);
-                let error = name.span.error(format!(
-                    "the {} type `{}` is not supported",
-                    mode.noun(),
-                    name.text
-                ));
-                let listing = if supported.is_empty() {
-                    "none".to_owned()
-                } else {
-                    supported.join(", ")
-                };
-                error
-                    .detail(format!(
-                        "Of the {}s of {source}, Underpin supports {listing}.",
-                        mode.noun()
-                    ))
-                    .suggest(&name.text, supported)
-                    .into()
-            })
+            .resource(&source, resource.mode, &resource.type_name.text)
     }
 
     fn call(&mut self, call: &ModuleCall, child: usize) {
@@ -233,6 +236,7 @@ impl<'a> Wiring<'a> {
                 self.report.push(error.conceal_if(secret));
             }
         }
+        providers::check_expected(call, &self.configuration.tree[child].module, self.report);
         for (inner, outer) in &call.providers {
             self.report.ok(providers::check_passed(
                 self.configuration,
@@ -273,7 +277,7 @@ impl<'a> Wiring<'a> {
         }
     }
 
-    fn expression(&mut self, expression: &Expr) {
+    pub(super) fn expression(&mut self, expression: &Expr) {
         self.uses(Uses::in_expression(expression), &Repetition::Once);
     }
 
@@ -307,6 +311,9 @@ impl<'a> Wiring<'a> {
     }
 
     fn reference(&mut self, root: &str, steps: &[Access], span: &Span) -> Outcome<()> {
+        if let ("self", Some(own)) = (root, self.own) {
+            return self.check_attribute(own, steps, span);
+        }
         let Reference { target, steps } = Reference::parse(root, steps, span)?;
         let Some(item) = self.resolve(target, span)? else {
             return Ok(());
@@ -317,30 +324,37 @@ impl<'a> Wiring<'a> {
             Task::Resource(position) => {
                 let resource = &self.module().resources[position];
                 let steps = within_instance(steps, &resource.meta.repetition, target, span)?;
-                let Ok(schema) = self.schema_of(resource) else {
-                    return Ok(());
-                };
-                let names: Vec<&str> = schema
-                    .attributes
-                    .keys()
-                    .chain(schema.blocks.keys())
-                    .map(String::as_str)
-                    .collect();
-                has_only(
-                    steps,
-                    &names,
-                    &format!("`{}`", resource.type_name.text),
-                    span,
-                )
+                self.check_attribute(resource, steps, span)
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_attribute(&self, resource: &Resource, steps: &[Access], span: &Span) -> Outcome<()> {
+        let Some(schema) = self.schema_of(resource) else {
+            return Ok(());
+        };
+        let names = schema.attributes.keys().chain(schema.blocks.keys());
+        let names: Vec<&str> = names.map(String::as_str).collect();
+        has_only(
+            steps,
+            &names,
+            &format!("`{}`", resource.type_name.text),
+            span,
+        )
     }
 
     /// The item that a target names; `None` for those, like `path.module`, that need none.
     fn resolve(&self, target: Target, span: &Span) -> Outcome<Option<usize>> {
         let layout = &self.layouts[self.branch];
         if let Some(item) = layout.find(target) {
+            if let Task::Resource(position) = layout.items[item].task
+                && let Some(check) = self.module().resources[position].check.as_deref()
+                && self.check != Some(check)
+            {
+                let summary = format!("`{target}` can be read only within the check `{check}`");
+                return Err(span.error(summary).into());
+            }
             return Ok(Some(item));
         }
         let what = match target {
@@ -385,9 +399,12 @@ fn within_instance<'s>(
                 ))
                 .into());
         }
-        (Some(AccessKind::Splat(inner)), Repetition::Count(_) | Repetition::Once) => inner,
+        (
+            Some(AccessKind::Splat(inner)),
+            Repetition::Count(_) | Repetition::Once | Repetition::Enabled(_),
+        ) => inner,
         (Some(AccessKind::Splat(_)), Repetition::ForEach(_)) => &[],
-        (None, _) | (_, Repetition::Once) => steps,
+        (None, _) | (_, Repetition::Once | Repetition::Enabled(_)) => steps,
         _ => &steps[1..],
     })
 }
@@ -399,19 +416,5 @@ fn has_only(steps: &[Access], names: &[&str], owner: &str, span: &Span) -> Outco
             .suggest(name, names)
             .into()),
         _ => Ok(()),
-    }
-}
-
-fn unsupported_provider(source: &ProviderSource, name: &ProviderName) -> Diagnostic {
-    let error = name
-        .span
-        .error(format!("the provider {source} is not supported"));
-    if *source == ProviderSource::implied_by(&name.local) {
-        error.hint(format!(
-            "if another provider is meant, give the `source` of `{}` in `required_providers`",
-            name.local
-        ))
-    } else {
-        error
     }
 }

@@ -8,8 +8,9 @@ use underpin_values::{Nesting, Schema, Type, Value, View};
 
 use crate::*;
 
-/// Two names are special: `environment` holds `NAME=VALUE` lines, and `arguments` holds such lines
-/// for `-var`, paths for `-var-file`, or the word `validate`.
+/// Some names are special: `environment` holds `NAME=VALUE` lines, and `arguments` holds such lines
+/// for `-var`, paths for `-var-file`, or the word `validate`. `targets` and `stored` hold addresses,
+/// `workspace` a name, and `console` expressions.
 pub(super) struct Files(BTreeMap<String, String>);
 
 impl Files {
@@ -173,17 +174,33 @@ fn plan(files: Files, out: &mut String) -> Result<Vec<Diagnostic>, Vec<Diagnosti
         });
     let variables = configuration.variables(&files, &arguments.collect::<Vec<_>>())?;
     let mut diagnostics = [configuration.warnings(), variables.warnings()].concat();
-    let mut walk = Walk::new(
-        Arc::new(configuration),
+    let options = WalkOptions {
+        workspace: files.lines("workspace").next().map(str::to_owned),
+        targets: files
+            .lines("targets")
+            .map(|line| line.parse().unwrap())
+            .collect(),
+        conditions_only_warn: false,
+    };
+    let (configuration, files) = (Arc::new(configuration), Arc::new(files));
+    let mut walk = Walk::with_options(
+        configuration.clone(),
         Arc::new(Lab::new()),
         variables,
-        Arc::new(files),
+        files.clone(),
+        options,
     )?;
+    diagnostics.extend(describe_stored(&configuration, &files, &walk, out));
     while !walk.is_finished() {
         let ready = walk.ready();
         assert!(walk.is_finished() || !ready.is_empty(), "the walk is stuck");
         for instance in ready {
             writeln!(out, "{}", describe(&instance, &walk)).unwrap();
+            let created = instance.config.deeply_unmarked().with("id", "8");
+            let provisioners = configuration.provisioners(&instance.address);
+            describe_provisioners(&provisioners, When::Create, out, |index| {
+                walk.provisioner(&instance.address, index, &created)
+            });
             match (
                 instance.config.get("name").as_str(),
                 instance.address.mode(),
@@ -206,8 +223,83 @@ fn plan(files: Files, out: &mut String) -> Result<Vec<Diagnostic>, Vec<Diagnosti
     walk.outputs()
         .iter()
         .for_each(|(name, output)| writeln!(out, "{name} = {}", output.value).unwrap());
+    for line in files.lines("console") {
+        writeln!(out, "> {line}\n{}", shown(walk.evaluate(line))).unwrap();
+    }
+    if walk.awaits_apply() {
+        *out += "judged again during the run\n";
+    }
     diagnostics.extend(walk.take_diagnostics());
     Ok(diagnostics)
+}
+
+/// Prints what becomes of each stored address.
+fn describe_stored(
+    configuration: &Configuration,
+    files: &Files,
+    walk: &Walk,
+    out: &mut String,
+) -> Vec<Diagnostic> {
+    let stored = files.lines("stored").map(|line| line.parse().unwrap());
+    let stored: Vec<InstanceAddress> = stored.collect();
+    let (moves, warnings) = configuration.moves(&stored);
+    for mut address in &stored {
+        write!(out, "stored {address}").unwrap();
+        if let Some(Move { to, location, .. }) = moves.iter().find(|each| each.from == *address) {
+            let cause = location.as_ref().map_or("implied".to_owned(), |at| {
+                format!("{}:{}", at.file, at.line)
+            });
+            write!(out, " -> {to} ({cause})").unwrap();
+            address = to;
+        }
+        *out += match configuration.removal(address) {
+            _ if !walk.is_targeted(address) => " is left alone\n",
+            Some(Removal { destroy: true, .. }) => " is destroyed\n",
+            Some(_) => " is forgotten\n",
+            None => "\n",
+        };
+        let (workspace, attributes) = (
+            files.lines("workspace").next(),
+            Value::object([("id", "9".into())]),
+        );
+        describe_provisioners(
+            &configuration.provisioners(address),
+            When::Destroy,
+            out,
+            |index| {
+                configuration.destroy_provisioner(files, workspace, address, index, &attributes)
+            },
+        );
+    }
+    warnings
+}
+
+fn describe_provisioners(
+    provisioners: &[Provisioner],
+    when: When,
+    out: &mut String,
+    evaluate: impl Fn(usize) -> Result<Value, Vec<Diagnostic>>,
+) {
+    for (index, provisioner) in provisioners
+        .iter()
+        .enumerate()
+        .filter(|(_, each)| each.when == when)
+    {
+        let verb = if provisioner.continues_on_failure {
+            "tries"
+        } else {
+            "runs"
+        };
+        let arguments = shown(evaluate(index).map(|value| only_set(&value)));
+        writeln!(out, "  {verb} {} {arguments}", provisioner.kind).unwrap();
+    }
+}
+
+fn shown(outcome: Result<Value, Vec<Diagnostic>>) -> String {
+    match outcome {
+        Ok(value) => value.to_string(),
+        Err(errors) => Vec::from_iter(errors.iter().map(ToString::to_string)).join("\n"),
+    }
 }
 
 fn describe(instance: &Instance, walk: &Walk) -> String {
@@ -233,6 +325,28 @@ fn describe(instance: &Instance, walk: &Walk) -> String {
     }
     if *instance.lifecycle != Lifecycle::default() {
         text += &format!("\n  {:?}", instance.lifecycle);
+    }
+    for resource in instance.read_after.iter() {
+        text += &format!("\n  read once {resource} is applied");
+    }
+    for Trigger {
+        resource,
+        key,
+        path,
+        ..
+    } in &instance.triggers
+    {
+        text += format!(
+            "\n  replaced with {} {path}",
+            resource.instance(key.clone())
+        )
+        .trim_end();
+    }
+    if let Some(import) = &instance.import {
+        text += &format!("\n  imported from {}", import.id);
+    }
+    if instance.awaits_conditions {
+        text += "\n  awaits conditions";
     }
     text
 }

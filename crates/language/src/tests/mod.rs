@@ -47,6 +47,26 @@ fn resources() {
 }
 
 #[test]
+fn conditions() {
+    check_cases(include_str!("cases/conditions.txt"));
+}
+
+#[test]
+fn refactoring() {
+    check_cases(include_str!("cases/refactoring.txt"));
+}
+
+#[test]
+fn provisioners() {
+    check_cases(include_str!("cases/provisioners.txt"));
+}
+
+#[test]
+fn targets() {
+    check_cases(include_str!("cases/targets.txt"));
+}
+
+#[test]
 fn modules() {
     check_cases(include_str!("cases/modules.txt"));
 }

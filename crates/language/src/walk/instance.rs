@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use underpin_values::{Path, Step, Value, View};
 
-use crate::address::{InstanceAddress, ProviderAddress, ResourceAddress};
+use crate::address::{InstanceAddress, InstanceKey, ProviderAddress, ResourceAddress};
 use crate::body::Lifecycle;
 use crate::diagnostic::Location;
 use crate::source::Span;
@@ -20,9 +20,43 @@ pub struct Instance {
     /// The nearest resources and data sources that this one waits for, in order. One that has no
     /// instances is replaced by what it waits for.
     pub depends_on: Arc<[ResourceAddress]>,
+    /// For a data source, those of `depends_on` whose pending changes put its reading off.
+    pub read_after: Arc<[ResourceAddress]>,
     pub lifecycle: Arc<Lifecycle>,
+    pub triggers: Vec<Trigger>,
+    pub import: Option<Import>,
+    /// A precondition of its own, or a condition of what it depends on, is not known yet. It must
+    /// not be changed until a later walk hands it out.
+    pub awaits_conditions: bool,
+    /// It is the data source of a `check` block, and failing to read it is only worth a warning.
+    pub in_check: bool,
     pub(super) header: Span,
     pub(super) body: Arc<Body>,
+}
+
+/// An entry of `replace_triggered_by`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trigger {
+    pub resource: ResourceAddress,
+    /// Without one, every instance counts.
+    pub key: Option<InstanceKey>,
+    /// Empty for the whole object.
+    pub path: Path,
+    pub location: Location,
+}
+
+/// What an `import` block says of one instance.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Import {
+    pub id: String,
+    pub location: Location,
+}
+
+impl Trigger {
+    pub fn watches(&self, address: &InstanceAddress) -> bool {
+        *address.resource() == self.resource
+            && (self.key.is_none() || self.key.as_ref() == address.key())
+    }
 }
 
 impl Instance {

@@ -3,7 +3,11 @@
 //! Each node counts what it still waits for and runs once, when the count reaches zero. So a whole
 //! walk costs the same however often it is asked what is ready.
 
+mod conditions;
+mod console;
 mod instance;
+mod provisioners;
+mod references;
 mod repetition;
 mod resources;
 mod schedule;
@@ -17,16 +21,17 @@ use std::sync::Arc;
 use underpin_functions::Host;
 use underpin_values::{Schema, Value};
 
-use crate::address::{InstanceAddress, ModulePath, ProviderAddress};
+use crate::address::{InstanceAddress, ModulePath, ProviderAddress, Selector};
 use crate::body::Schemas;
 use crate::config::{Configuration, Variables};
 use crate::diagnostic::{Diagnostic, Location, Report};
 use crate::eval::Memory;
 use crate::graph::{Graph, Task};
+use provisioners::Provisioned;
 use resources::{Awaited, Gathering};
 use schedule::Schedule;
 
-pub use instance::Instance;
+pub use instance::{Import, Instance, Trigger};
 pub(crate) use tasks::enforce;
 pub use validate::validate;
 
@@ -44,6 +49,16 @@ pub struct ProviderSettings {
     pub location: Option<Location>,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct WalkOptions {
+    /// What `terraform.workspace` is, if not `"default"`.
+    pub workspace: Option<String>,
+    /// Limits the walk to these and what they depend on. Without any, it goes everywhere.
+    pub targets: Vec<Selector>,
+    /// A pre- or postcondition that fails is a warning, for a walk that is not to make them hold.
+    pub conditions_only_warn: bool,
+}
+
 /// One evaluation of a configuration: take the instances that are [`ready`](Walk::ready),
 /// [`supply`](Walk::supply) the attributes of each, and ask again.
 pub struct Walk {
@@ -51,6 +66,7 @@ pub struct Walk {
     schemas: Arc<dyn Schemas>,
     host: Arc<dyn Host>,
     memory: Memory,
+    options: WalkOptions,
     progress: Progress,
 }
 
@@ -61,6 +77,7 @@ struct Setting<'a> {
     schemas: &'a dyn Schemas,
     host: &'a dyn Host,
     memory: &'a Memory,
+    options: &'a WalkOptions,
     /// Every block is evaluated once, with nothing known, and a failure stops nothing.
     validating: bool,
 }
@@ -74,7 +91,13 @@ struct Progress {
     awaited: HashMap<InstanceAddress, Awaited>,
     gathering: HashMap<usize, Gathering>,
     providers: HashMap<ProviderAddress, ProviderSettings>,
+    provisioned: HashMap<InstanceAddress, Provisioned>,
+    /// Those that no instance has taken yet.
+    imports: BTreeMap<InstanceAddress, Import>,
     instances: usize,
+    awaits_apply: bool,
+    /// An instance was abandoned, so some others were never reached.
+    has_gaps: bool,
 }
 
 impl Walk {
@@ -86,10 +109,30 @@ impl Walk {
         variables: Variables,
         host: Arc<dyn Host>,
     ) -> Result<Self, Vec<Diagnostic>> {
+        Self::with_options(
+            configuration,
+            schemas,
+            variables,
+            host,
+            WalkOptions::default(),
+        )
+    }
+
+    pub fn with_options(
+        configuration: Arc<Configuration>,
+        schemas: Arc<dyn Schemas>,
+        variables: Variables,
+        host: Arc<dyn Host>,
+        options: WalkOptions,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut report = Report::default();
-        let graph = Graph::build(&configuration, &*schemas, &mut report);
+        let mut graph = Graph::build(&configuration, &*schemas, &mut report);
+        graph.require_provider_blocks(&mut report);
         if report.errors() > 0 {
             return Err(report.take());
+        }
+        if !options.targets.is_empty() {
+            graph.limit_to(&configuration, &options.targets);
         }
         let mut progress = Progress::new(graph, variables, report);
         progress.announce_providers(&configuration);
@@ -98,8 +141,20 @@ impl Walk {
             schemas,
             host,
             memory: Memory::default(),
+            options,
             progress,
         })
+    }
+
+    fn setting(&self) -> Setting<'_> {
+        Setting {
+            configuration: &self.configuration,
+            schemas: &*self.schemas,
+            host: &*self.host,
+            memory: &self.memory,
+            options: &self.options,
+            validating: false,
+        }
     }
 
     fn split(&mut self) -> (Setting<'_>, &mut Progress) {
@@ -108,6 +163,7 @@ impl Walk {
             schemas: &*self.schemas,
             host: &*self.host,
             memory: &self.memory,
+            options: &self.options,
             validating: false,
         };
         (setting, &mut self.progress)
@@ -160,6 +216,24 @@ impl Walk {
         self.progress.schedule.is_finished()
     }
 
+    /// Whether a condition or a check was not known, and must be judged by a walk during the run.
+    pub fn awaits_apply(&self) -> bool {
+        self.progress.awaits_apply
+    }
+
+    /// Whether the walk would hand this instance out if it were declared.
+    pub fn is_targeted(&self, address: &InstanceAddress) -> bool {
+        self.progress.is_targeted(self.setting(), address)
+    }
+
+    /// The values of the root module's variables.
+    pub fn variables(&self) -> BTreeMap<String, Value> {
+        let values = self.progress.variables.values.iter();
+        values
+            .map(|(name, (value, _))| (name.clone(), value.clone()))
+            .collect()
+    }
+
     /// The root module's outputs that are evaluated so far.
     pub fn outputs(&self) -> BTreeMap<String, Output> {
         let schedule = &self.progress.schedule;
@@ -191,8 +265,22 @@ impl Progress {
             awaited: HashMap::new(),
             gathering: HashMap::new(),
             providers: HashMap::new(),
+            provisioned: HashMap::new(),
+            imports: BTreeMap::new(),
             instances: 0,
+            awaits_apply: false,
+            has_gaps: false,
         }
+    }
+
+    fn is_targeted(&self, setting: Setting, address: &InstanceAddress) -> bool {
+        let targets = &setting.options.targets;
+        targets.is_empty()
+            || targets.iter().any(|target| target.contains(address))
+            || self
+                .schedule
+                .graph
+                .reaches_all_of(setting.configuration, address.resource())
     }
 
     /// Makes the settings of every block unknown, so that none passes for absent before its turn.

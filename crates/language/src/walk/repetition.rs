@@ -33,10 +33,19 @@ impl Member {
         }
     }
 
+    /// An instance of which only the key is left.
+    pub(super) fn stored(key: Option<&InstanceKey>) -> Self {
+        match key {
+            Some(InstanceKey::Index(index)) => Self::counted(key.cloned(), (*index).into()),
+            Some(InstanceKey::Name(name)) => Self::keyed(name.into(), Value::UNKNOWN),
+            None => Self::any(&Repetition::Once),
+        }
+    }
+
     /// Stands for every instance at once.
     pub(super) fn any(repetition: &Repetition) -> Self {
         match repetition {
-            Repetition::Once => Self {
+            Repetition::Once | Repetition::Enabled(_) => Self {
                 key: None,
                 symbol: None,
             },
@@ -60,6 +69,15 @@ pub(super) fn members(
 ) -> Outcome<Option<Vec<Member>>> {
     match repetition {
         Repetition::Once => Ok(Some(vec![Member::any(repetition)])),
+        Repetition::Enabled(expression) => {
+            let enabled = evaluator.evaluate_as(expression, &Type::Bool, "`enabled`")?;
+            if enabled.is_sensitive() {
+                let summary = "`enabled` cannot be sensitive, because the plan shows its effect";
+                return Err(expression.span.error(summary).into());
+            }
+            let members = |enabled: bool| Vec::from_iter(enabled.then(|| Member::any(repetition)));
+            Ok(enabled.as_bool().map(members))
+        }
         Repetition::Count(expression) => {
             let count = evaluator.evaluate_as(expression, &Type::Number, "`count`")?;
             let Some(number) = count.as_number() else {
@@ -157,7 +175,9 @@ pub(super) fn combine(
 ) -> Value {
     let mut instances = instances.into_iter();
     match repetition {
-        Repetition::Once => instances.next().map(|(_, value)| value).unwrap_or_default(),
+        Repetition::Once | Repetition::Enabled(_) => {
+            instances.next().map(|(_, value)| value).unwrap_or_default()
+        }
         Repetition::Count(_) => Value::tuple(instances.map(|(_, value)| value)),
         Repetition::ForEach(_) => Value::object(instances.filter_map(|(key, value)| match key {
             Some(InstanceKey::Name(name)) => Some((name, value)),
@@ -169,7 +189,7 @@ pub(super) fn combine(
 /// The same, when all that is known is the type of an instance.
 pub(super) fn combine_unknown(repetition: &Repetition, instance: Type) -> Value {
     Value::unknown(match repetition {
-        Repetition::Once => instance,
+        Repetition::Once | Repetition::Enabled(_) => instance,
         Repetition::Count(_) => Type::list(instance),
         Repetition::ForEach(_) => Type::map(instance),
     })

@@ -1,6 +1,6 @@
 //! The bookkeeping of a walk: module instances, their nodes, and which node can run next.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -47,6 +47,8 @@ struct Node {
     value: Option<Value>,
     /// Something that it needs has failed.
     doomed: bool,
+    /// A condition of its own, or of something that it needs, is not known yet.
+    tentative: bool,
     /// Until it is finished, the nearest resources behind each thing that it needs.
     inputs: Vec<Resources>,
     /// Set when the node has finished: the nearest resources for what needs it.
@@ -81,6 +83,24 @@ impl Schedule {
 
     pub(super) fn is_doomed(&self, node: usize) -> bool {
         self.nodes[node].doomed
+    }
+
+    pub(super) fn is_tentative(&self, node: usize) -> bool {
+        self.nodes[node].tentative
+    }
+
+    pub(super) fn make_tentative(&mut self, node: usize) {
+        self.nodes[node].tentative = true;
+    }
+
+    /// The nearest resources behind some finished needs of a module instance.
+    pub(super) fn resources_behind(&self, module: usize, needs: &[Need]) -> Resources {
+        let exposed = needs.iter().filter_map(|Need { up, item }| {
+            let node = self.modules[self.above(module, *up)].first_node + item;
+            self.nodes[node].exposed.as_deref()
+        });
+        let resources: BTreeSet<_> = exposed.flatten().collect();
+        resources.into_iter().cloned().collect()
     }
 
     /// A node's module instance and its item.
@@ -152,6 +172,7 @@ impl Schedule {
             dependents: Vec::new(),
             value: None,
             doomed: false,
+            tentative: false,
             inputs: Vec::new(),
             exposed: None,
         };
@@ -187,6 +208,7 @@ impl Schedule {
             exposed.clone().filter(|resources| !resources.is_empty()),
         );
         self.nodes[dependent].doomed |= failed;
+        self.nodes[dependent].tentative |= self.nodes[finished].tentative;
         self.nodes[dependent].inputs.extend(resources);
     }
 

@@ -7,6 +7,7 @@ use underpin_values::Value;
 
 use super::Setting;
 use super::schedule::Schedule;
+use crate::config::Module;
 use crate::eval::{Memory, Scope, Target};
 
 pub(super) struct ModuleScope<'a> {
@@ -16,26 +17,54 @@ pub(super) struct ModuleScope<'a> {
     pub(super) subject: &'a dyn Display,
 }
 
+/// A module's scope for an expression that is evaluated outside the walk's order.
+pub(super) struct Overlay<'a> {
+    scope: ModuleScope<'a>,
+    /// The values that take precedence.
+    replaced: &'a dyn Fn(Target) -> Option<Value>,
+    /// What it remembers would be wrong for the rest of the walk.
+    memory: Memory,
+}
+
+/// `None` if the target is something that a module declares.
+pub(super) fn built_in(
+    target: Target,
+    module: &Module,
+    workspace: Option<&str>,
+    host: &dyn Host,
+) -> Result<Option<Value>, String> {
+    Ok(Some(match target {
+        Target::ModulePath => Value::from(&module.directory),
+        Target::RootPath => Value::from("."),
+        Target::Workspace => Value::from(workspace.unwrap_or("default")),
+        Target::WorkingDirectory => match host.ask(Question::WorkingDirectory)? {
+            Answer::Text(path) => Value::from(path),
+            _ => return Err("the working directory is not known".to_owned()),
+        },
+        _ => return Ok(None),
+    }))
+}
+
+impl ModuleScope<'_> {
+    fn declared(&self) -> &Module {
+        &self.setting.configuration.tree[self.schedule.modules[self.module].branch].module
+    }
+}
+
 impl Scope for ModuleScope<'_> {
     fn value(&self, target: Target) -> Result<Value, String> {
+        let workspace = self.setting.options.workspace.as_deref();
+        if let Some(value) = built_in(target, self.declared(), workspace, self.setting.host)? {
+            return Ok(value);
+        }
         let branch = self.schedule.modules[self.module].branch;
-        Ok(match target {
-            Target::ModulePath => {
-                Value::from(&self.setting.configuration.tree[branch].module.directory)
-            }
-            Target::RootPath => Value::from("."),
-            Target::Workspace => Value::from("default"),
-            Target::WorkingDirectory => match self.setting.host.ask(Question::WorkingDirectory)? {
-                Answer::Text(path) => Value::from(path),
-                _ => return Err("the working directory is not known".to_owned()),
-            },
-            _ => {
-                let item = self.schedule.graph.layouts[branch].find(target);
-                item.and_then(|item| self.schedule.value(self.module, item))
-                    .ok_or_else(|| format!("`{target}` has no value here"))?
-                    .clone()
-            }
-        })
+        let item = self.schedule.graph.layouts[branch].find(target);
+        item.and_then(|item| self.schedule.value(self.module, item).cloned())
+            .ok_or_else(|| format!("`{target}` has no value here"))
+    }
+
+    fn has_defaults_function(&self) -> bool {
+        self.declared().has_defaults_function
     }
 
     fn host(&self) -> &dyn Host {
@@ -52,5 +81,44 @@ impl Scope for ModuleScope<'_> {
 
     fn subject(&self) -> String {
         self.subject.to_string()
+    }
+}
+
+impl<'a> Overlay<'a> {
+    pub(super) fn new(
+        scope: ModuleScope<'a>,
+        replaced: &'a dyn Fn(Target) -> Option<Value>,
+    ) -> Self {
+        Self {
+            scope,
+            replaced,
+            memory: Memory::default(),
+        }
+    }
+}
+
+impl Scope for Overlay<'_> {
+    fn value(&self, target: Target) -> Result<Value, String> {
+        (self.replaced)(target).map_or_else(|| self.scope.value(target), Ok)
+    }
+
+    fn has_defaults_function(&self) -> bool {
+        self.scope.has_defaults_function()
+    }
+
+    fn host(&self) -> &dyn Host {
+        self.scope.host()
+    }
+
+    fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    fn module(&self) -> usize {
+        self.scope.module
+    }
+
+    fn subject(&self) -> String {
+        self.scope.subject()
     }
 }

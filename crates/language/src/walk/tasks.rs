@@ -4,15 +4,17 @@ use std::fmt::Display;
 
 use underpin_values::{Type, Value};
 
+use super::conditions::{Verdict, judge};
 use super::repetition::{self, Member, combine, combine_unknown};
+use super::schedule::Schedule;
 use super::scope::ModuleScope;
 use super::{Progress, Setting};
-use crate::address::{ModulePath, ProviderAddress};
-use crate::body::decode;
-use crate::config::{Module, OutputBlock, ProviderBlock, Repetition, Rule, Variable};
+use crate::address::{ModulePath, Pattern, Piece, ProviderAddress};
+use crate::body::{decode, evaluate_without_schema};
+use crate::config::{Condition, Module, OutputBlock, ProviderBlock, Repetition, Rule, Variable};
 use crate::diagnostic::{Diagnostic, Outcome};
 use crate::eval::{Evaluator, check_size};
-use crate::graph::{Item, Task, reads_only};
+use crate::graph::{Item, Reach, Task, reads_only};
 use crate::limits;
 use crate::source::Span;
 use crate::syntax::Expr;
@@ -35,6 +37,33 @@ impl Display for At<'_> {
     }
 }
 
+impl<'a> At<'a> {
+    pub(super) fn scope(
+        &self,
+        schedule: &'a Schedule,
+        subject: &'a dyn Display,
+    ) -> ModuleScope<'a> {
+        ModuleScope {
+            setting: self.setting,
+            schedule,
+            module: self.module,
+            subject,
+        }
+    }
+
+    /// Whether the walk goes to the addresses that start so.
+    pub(super) fn reaches(&self, start: impl Into<Pattern>) -> bool {
+        match self.item.reach {
+            Reach::Everything => true,
+            Reach::Nothing => false,
+            Reach::Targets => {
+                let (start, mut targets) = (start.into(), self.setting.options.targets.iter());
+                targets.any(|target| target.0.overlaps(&start))
+            }
+        }
+    }
+}
+
 impl Progress {
     pub(super) fn advance(&mut self, setting: Setting) {
         let graph = self.schedule.graph.clone();
@@ -54,12 +83,15 @@ impl Progress {
                 path: &path,
             });
         }
+        if self.schedule.is_finished() && !self.has_gaps && self.report.errors() == 0 {
+            self.refuse_stray_imports(setting);
+        }
     }
 
     fn run(&mut self, at: At) {
         let upstream = self.schedule.take_upstream(at.node);
         let value = match at.item.task {
-            _ if self.schedule.is_doomed(at.node) => None,
+            _ if self.schedule.is_doomed(at.node) || !at.reaches(at.path) => None,
             Task::Expand(call) => self.expand(at, call),
             _ if at.item.broken => None,
             Task::Variable(position) => self.variable(at, &at.declared.variables[position]),
@@ -67,12 +99,17 @@ impl Progress {
             Task::Local(position) => self.evaluate(at, at.module, |evaluator| {
                 named_value(evaluator, &at.declared.locals[position].value)
             }),
-            Task::Output(position) => self.evaluate(at, at.module, |evaluator| {
-                output(evaluator, &at.declared.outputs[position], at)
-            }),
+            Task::Output(position) => {
+                let block = &at.declared.outputs[position];
+                self.require(at, &block.preconditions).and_then(|_| {
+                    self.evaluate(at, at.module, |evaluator| output(evaluator, block, at))
+                })
+            }
+            Task::Check(position) => self.require(at, &at.declared.checks[position].assertions),
+            Task::Import(position) => self.import(at, &at.declared.imports[position]),
             Task::Provider(position) => self.provider(at, &at.declared.providers[position]),
             Task::Collect { call, output } => self.collect(at, call, output),
-            Task::Finish => Some(Value::NULL),
+            Task::Finish | Task::Removal(_) => Some(Value::NULL),
             Task::Resource(position) => {
                 let value = self.resource(at, &at.declared.resources[position], &upstream);
                 if self.gathering.contains_key(&at.node) {
@@ -88,8 +125,31 @@ impl Progress {
         );
     }
 
+    fn require(&mut self, at: At, conditions: &[Condition]) -> Option<Value> {
+        let scope = at.scope(&self.schedule, &at);
+        let instance = (!at.path.is_root()).then_some(at.path as &dyn Display);
+        let evaluator = &mut Evaluator::new(&scope);
+        let verdict = judge(
+            evaluator,
+            conditions,
+            at.setting,
+            instance,
+            &mut self.report,
+        );
+        self.accept(at.node, verdict).then_some(Value::NULL)
+    }
+
+    /// Whether a node can go on.
+    pub(super) fn accept(&mut self, node: usize, verdict: Verdict) -> bool {
+        if verdict == Verdict::Unknown {
+            self.schedule.make_tentative(node);
+            self.awaits_apply = true;
+        }
+        verdict != Verdict::Fails
+    }
+
     /// Runs `work` in a module instance, and reports its error.
-    fn evaluate<T>(
+    pub(super) fn evaluate<T>(
         &mut self,
         at: At,
         module: usize,
@@ -180,19 +240,13 @@ impl Progress {
         let source = at
             .declared
             .source_of(&block.name.local, at.setting.configuration.root());
-        let schema = at.setting.schemas.provider(&source)?;
-        let scope = ModuleScope {
-            setting: at.setting,
-            schedule: &self.schedule,
-            module: at.module,
-            subject: &at,
+        let scope = at.scope(&self.schedule, &at);
+        let evaluator = &mut Evaluator::new(&scope);
+        let Some(schema) = at.setting.schemas.provider(&source) else {
+            evaluate_without_schema(evaluator, &block.body, &mut self.report);
+            return None;
         };
-        let decoded = decode(
-            &mut Evaluator::new(&scope),
-            &block.body,
-            schema,
-            &block.name.span,
-        );
+        let decoded = decode(evaluator, &block.body, schema, &block.name.span);
         let value = decoded
             .map_err(|errors| errors.into_iter().for_each(|error| self.report.push(error)))
             .ok()?;
@@ -245,6 +299,7 @@ impl Progress {
         let branch = at.setting.configuration.tree[self.schedule.modules[at.module].branch]
             .children[position];
         let members = self.members(at, &call.meta.repetition, &call.header)?;
+        self.check_not_moved(at, Piece::Call(call.name.clone()), &members, &call.header)?;
         if self.schedule.node_count()
             + members.len() * self.schedule.graph.layouts[branch].items.len()
             > limits::NODES

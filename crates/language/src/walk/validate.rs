@@ -2,7 +2,7 @@
 
 use underpin_functions::{Answer, Host, Question};
 
-use super::{Progress, Setting};
+use super::{Progress, Setting, WalkOptions};
 use crate::body::Schemas;
 use crate::config::Configuration;
 use crate::diagnostic::{Diagnostic, Report};
@@ -26,6 +26,7 @@ pub fn validate(
         schemas,
         host: &Timeless(host),
         memory: &Memory::default(),
+        options: &WalkOptions::default(),
         validating: true,
     });
     progress.report.take()
