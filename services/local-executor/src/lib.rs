@@ -1,15 +1,21 @@
-//! The resources that exist only in state: `terraform_data` and `null_resource`.
+//! What needs no infrastructure's API: values that exist only in state, files on the user's
+//! machine, and provisioners.
+
+mod files;
+mod generated;
+mod kind;
+mod placeholders;
+mod provisioners;
+mod random;
+#[cfg(test)]
+mod tests;
+mod time;
 
 use std::sync::Arc;
 use underpin_executor::{
-    Action, Comparison, Dialect, Difference, Done, Executor, Impact, Job, Object, Operation,
-    Outcome, Presence, Problem, Session, Settings, Subject, Target, Task, Tombstone, Work,
-    async_trait,
+    Comparison, Dialect, Executor, Problem, Settings, Subject, Target, async_trait,
 };
-use underpin_values::{Schema, Type, Value};
 
-const TERRAFORM_DATA: &str = "terraform_data";
-const NULL_RESOURCE: &str = "null_resource";
 const BATCH_SIZE: u32 = 500;
 
 pub fn executor() -> Arc<dyn Executor> {
@@ -25,180 +31,42 @@ impl Executor for Local {
     }
 
     fn dialects(&self) -> Vec<Dialect> {
-        let dialect = |name, source, type_name| {
-            Dialect::new(name)
-                .source(source)
-                .resource(type_name, schema(type_name))
-        };
-        vec![
-            dialect("builtin", "terraform/builtin", TERRAFORM_DATA),
-            dialect("null", "hashicorp/null", NULL_RESOURCE),
-        ]
+        let others = [
+            files::dialect(),
+            provisioners::dialect(),
+            random::dialect(),
+            time::dialect(),
+        ];
+        placeholders::dialects().into_iter().chain(others).collect()
     }
 
-    async fn connect(&self, _: &Settings) -> Result<Arc<dyn Target>, Problem> {
-        Ok(Arc::new(Local))
+    async fn connect(&self, settings: &Settings) -> Result<Arc<dyn Target>, Problem> {
+        Ok(match settings.dialect() {
+            "local" => Arc::new(files::Files::new(settings.machine()?.root.clone())),
+            "provisioners" => Arc::new(provisioners::Provisioners(settings.machine()?.clone())),
+            "random" | "time" => Arc::new(generated::Generated),
+            _ => Arc::new(placeholders::Placeholders),
+        })
     }
 
-    fn plan_unconnected(&self, _: &str, subject: &Subject) -> Comparison {
-        compare(subject)
-    }
-}
-
-#[async_trait]
-impl Target for Local {
-    fn endpoint(&self) -> String {
-        "state".to_owned()
-    }
-
-    async fn compare(&self, _: &Session, subjects: &[Subject]) -> Result<Vec<Comparison>, Problem> {
-        Ok(subjects.iter().map(compare).collect())
-    }
-
-    /// There is nothing to read, so the configuration is taken as met.
-    async fn import(&self, type_name: &str, id: &str, config: &Value) -> Result<Object, Problem> {
-        if !config.is_wholly_known() {
-            return Err(
-                Problem::error("this cannot be imported while its arguments are unknown")
-                    .hint("apply what it depends on first"),
-            );
+    fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison {
+        match dialect {
+            "local" => files::plan(subject),
+            "random" | "time" => generated::compare(subject),
+            _ => placeholders::compare(subject),
         }
-        let empty = schema(type_name).empty_value();
-        let config = if config.is_null() { &empty } else { config };
-        Ok(Object::new(attributes(type_name, config, id.into())))
-    }
-
-    async fn run(&self, job: &Job) -> Vec<Outcome> {
-        job.tasks.iter().map(|task| run(job, task)).collect()
-    }
-
-    async fn sweep(&self, _: &Tombstone) -> Result<Vec<String>, Problem> {
-        Ok(Vec::new())
     }
 }
 
-fn schema(type_name: &str) -> Schema {
-    let schema = Schema::new().computed("id", Type::String);
-    match type_name {
-        TERRAFORM_DATA => schema
-            .optional("input", Type::Any)
-            .computed("output", Type::Any)
-            .optional("triggers_replace", Type::Any),
-        _ => schema.optional("triggers", Type::map(Type::String)),
+/// Keeps disks and hashing off the threads that renew leases. A panic is passed on to the kit.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| error.try_into_panic())
+    {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
-
-fn arguments(type_name: &str) -> &'static [(&'static str, Impact)] {
-    match type_name {
-        TERRAFORM_DATA => &[
-            ("input", Impact::Live),
-            ("triggers_replace", Impact::Replace),
-        ],
-        _ => &[("triggers", Impact::Replace)],
-    }
-}
-
-fn attributes(type_name: &str, config: &Value, id: Value) -> Value {
-    let attributes = config.with("id", id);
-    match type_name {
-        TERRAFORM_DATA => attributes.with("output", config.get("input")),
-        _ => attributes,
-    }
-}
-
-/// As in Terraform, `output` is unknown until a change has been applied.
-fn planned(type_name: &str, config: &Value, id: Value) -> Value {
-    let input = config.get("input");
-    let planned = attributes(type_name, config, id);
-    if type_name != TERRAFORM_DATA || input.is_null() {
-        return planned;
-    }
-    planned.with(
-        "output",
-        Value::unknown(input.ty()).marked_if(input.contains_sensitive()),
-    )
-}
-
-fn compare(subject: &Subject) -> Comparison {
-    use Operation::{Create, Delete, Update};
-    let type_name = subject.type_name.as_str();
-    let successor = |config| planned(type_name, config, Value::unknown(Type::String));
-    let mut comparison = Comparison {
-        live: subject.stored.clone(),
-        ..Comparison::default()
-    };
-    if subject.stored.is_some() {
-        comparison.presence = Presence::Present;
-    }
-    let (action, operations, planned): (_, &[_], _) = match (&subject.stored, &subject.config) {
-        (None, None) => (Action::None, &[], Value::NULL),
-        (None, Some(config)) => (Action::Create, &[Create], successor(config)),
-        (Some(_), None) => (Action::Delete, &[Delete], Value::NULL),
-        (Some(stored), Some(config)) => {
-            let wanted = subject.ignored.overlay(config, &stored.attributes);
-            comparison.differences = differences(type_name, &stored.attributes, &wanted);
-            let id = stored.attributes.get("id").clone();
-            let worst = comparison
-                .differences
-                .iter()
-                .map(|difference| difference.impact)
-                .max();
-            if subject.force_replace || worst == Some(Impact::Replace) {
-                (Action::Replace, &[Create, Delete], successor(config))
-            } else if worst.is_some() {
-                (Action::Update, &[Update], planned(type_name, &wanted, id))
-            } else {
-                // The same data, but what is sensitive in it may have changed.
-                comparison.live = Some(Object::new(attributes(type_name, &wanted, id)));
-                (Action::None, &[], Value::NULL)
-            }
-        }
-    };
-    let work = |operation: &Operation| Work::new(*operation).batched("local", BATCH_SIZE);
-    Comparison {
-        action,
-        planned,
-        work: operations.iter().map(work).collect(),
-        ..comparison
-    }
-}
-
-fn differences(type_name: &str, stored: &Value, wanted: &Value) -> Vec<Difference> {
-    let differences = arguments(type_name)
-        .iter()
-        .map(|&(name, impact)| Difference {
-            argument: name.to_owned(),
-            before: stored.get(name).clone(),
-            after: wanted.get(name).clone(),
-            impact,
-            drift: false,
-        });
-    differences
-        .filter(|difference| !difference.before.same_data(&difference.after))
-        .collect()
-}
-
-fn run(job: &Job, task: &Task) -> Outcome {
-    let type_name = task.type_name.as_str();
-    let attributes = match (job.operation, job.undo) {
-        (Operation::Create, false) => attributes(type_name, &task.config, new_id(type_name).into()),
-        (Operation::Update, false) => {
-            let stored = &task.stored()?.attributes;
-            let wanted = task.ignored.overlay(&task.config, stored);
-            attributes(type_name, &wanted, stored.get("id").clone())
-        }
-        (Operation::Create, true) | (Operation::Delete, false) => return Ok(Done::gone()),
-        _ => task.stored()?.attributes.clone(),
-    };
-    Ok(Done::with(Object::new(attributes)))
-}
-
-fn new_id(type_name: &str) -> String {
-    match type_name {
-        TERRAFORM_DATA => uuid::Uuid::new_v4().to_string(),
-        _ => (rand::random::<u64>() >> 1).to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests;

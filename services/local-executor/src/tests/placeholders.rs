@@ -1,20 +1,10 @@
+use super::{create, harness};
 use serde_json::json;
-use underpin_executor::testing::{Harness, Step};
-use underpin_executor::{Action, Object, Operation};
+use underpin_executor::testing::Step;
+use underpin_executor::{Action, Moved, Operation};
 use underpin_values::{Path, Value};
 
 const DATA: &str = "terraform_data.this";
-
-fn harness(dialect: &str) -> Harness {
-    Harness::new(crate::executor(), dialect, json!({}), Default::default())
-}
-
-async fn create(kit: &Harness, address: &str, body: serde_json::Value) -> Object {
-    kit.apply(&kit.subject(address, None, Some(body)))
-        .await
-        .unwrap()
-        .unwrap()
-}
 
 #[tokio::test]
 async fn a_new_input_updates_the_output_and_keeps_the_id() {
@@ -87,5 +77,25 @@ async fn an_import_plans_no_change() {
         .unwrap();
     assert_eq!(object.attributes.get("id"), &Value::from("17"));
     let subject = kit.subject("null_resource.this", Some(&object), Some(body));
+    assert_eq!(kit.plan(&subject).await.action, Action::None);
+}
+
+#[tokio::test]
+async fn a_null_resource_moves_to_terraform_data_without_a_change() {
+    let body = json!({"triggers": {"a": "b"}});
+    let moved = Moved {
+        from_dialect: "null".to_owned(),
+        from_type: "null_resource".to_owned(),
+        to_type: "terraform_data".to_owned(),
+        stored: create(&harness("null"), "null_resource.this", body).await,
+    };
+    let kit = harness("builtin");
+    let object = kit.convert(&moved).await.unwrap();
+    assert_eq!(
+        object.attributes.get("id"),
+        moved.stored.attributes.get("id")
+    );
+    let body = json!({"triggers_replace": {"a": "b"}});
+    let subject = kit.subject(DATA, Some(&object), Some(body));
     assert_eq!(kit.plan(&subject).await.action, Action::None);
 }
