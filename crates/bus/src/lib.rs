@@ -11,6 +11,7 @@ mod in_process;
 mod jobs;
 mod nats;
 mod peer;
+mod pem;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub use error::{CallError, Error, Refusal};
 pub use jobs::{Delivery, Jobs};
 pub use nats::{Events, Identity, Permissions, Role, Scope, Settings, TriggerMessage, Triggers};
 pub use peer::Peer;
+pub use pem::pem_text;
 pub use server::{Router, Server};
 pub use tunnel::{FarEnd, Socket, Tunnel};
 

@@ -1,81 +1,129 @@
 //! The requests that an executor answers.
 
-use crate::Problem;
 use crate::checkup::check_targets;
-use crate::service::{Planning, Service};
+use crate::service::{Planning, Provider, Service};
 use crate::wire::{self, diagnostics};
+use crate::{Comparison, Moved, Problem, Subject};
 use std::sync::Arc;
 use underpin_bus::Router;
 use underpin_proto as pb;
 
-pub(crate) fn router(service: &Arc<Service>) -> Router {
-    /// A handler whose problem goes into its reply's diagnostics.
-    macro_rules! answer {
-        ($handler:ident, $reply:ident) => {{
-            let service = service.clone();
-            move |request| {
-                let service = service.clone();
-                async move {
-                    let reply = $handler(&service, request).await;
-                    Ok(reply.unwrap_or_else(|problem| pb::$reply {
-                        diagnostics: diagnostics([problem], ""),
-                        ..Default::default()
-                    }))
-                }
+/// A handler whose problem goes into its reply's diagnostics.
+macro_rules! answer {
+    ($services:ident, $handler:ident, $reply:ident) => {{
+        let services = $services.clone();
+        move |request| {
+            let services = services.clone();
+            async move {
+                let reply = $handler(&*services, request).await;
+                Ok(reply.unwrap_or_else(|problem| pb::$reply {
+                    diagnostics: diagnostics([problem], ""),
+                    ..Default::default()
+                }))
             }
-        }};
+        }
+    }};
+}
+
+/// The executors behind one address.
+pub(crate) trait Services: Send + Sync + 'static {
+    fn of(&self, provider: &Option<pb::Provider>) -> Result<&Service, Problem>;
+}
+
+impl Services for Service {
+    fn of(&self, _: &Option<pb::Provider>) -> Result<&Service, Problem> {
+        Ok(self)
     }
-    let description = pb::DescribeReply {
-        dialects: service
-            .dialects
-            .iter()
-            .map(|dialect| wire::dialect(dialect))
-            .collect(),
-    };
-    let checked = service.clone();
-    Router::new()
+}
+
+pub(crate) fn router(service: &Arc<Service>) -> Router {
+    let (description, checked) = (describe(service), service.clone());
+    route_reads(service, Router::new())
         .on(move |request: pb::CheckTargetsRequest| {
             let service = checked.clone();
             async move { Ok(check_targets(&service, request).await?) }
         })
         .on(move |_: pb::DescribeRequest| std::future::ready(Ok(description.clone())))
-        .on::<pb::CompareRequest, _, _>(answer!(compare, CompareReply))
-        .on::<pb::ReadDataRequest, _, _>(answer!(read_data, ReadDataReply))
-        .on::<pb::ImportRequest, _, _>(answer!(import, ImportReply))
-        .on::<pb::SweepRequest, _, _>(answer!(sweep, SweepReply))
+        .on::<pb::SweepRequest, _, _>(answer!(service, sweep, SweepReply))
+}
+
+/// The calls of a plan. None of them writes.
+pub(crate) fn route_reads(services: &Arc<impl Services>, router: Router) -> Router {
+    router
+        .on::<pb::CompareRequest, _, _>(answer!(services, compare, CompareReply))
+        .on::<pb::ReadDataRequest, _, _>(answer!(services, read_data, ReadDataReply))
+        .on::<pb::ImportRequest, _, _>(answer!(services, import, ImportReply))
+}
+
+pub(crate) fn describe(service: &Service) -> pb::DescribeReply {
+    let dialects = service.dialects.iter();
+    pb::DescribeReply {
+        dialects: dialects.map(|dialect| wire::dialect(dialect)).collect(),
+    }
 }
 
 async fn compare(
-    service: &Service,
+    services: &impl Services,
     request: pb::CompareRequest,
 ) -> Result<pb::CompareReply, Problem> {
-    let subjects: Vec<_> = request
-        .items
-        .iter()
-        .map(wire::subject)
-        .collect::<Result<_, _>>()?;
+    let service = services.of(&request.provider)?;
+    let provider = wire::provider(&request.provider)?;
+    let (mut subjects, mut refusals) = (Vec::new(), Vec::new());
+    for item in &request.items {
+        match converted(service, &provider, item, wire::subject(item)?).await {
+            Ok(subject) => {
+                subjects.push(subject);
+                refusals.push(None);
+            }
+            Err(problem) => refusals.push(Some(Comparison::refused(problem))),
+        }
+    }
     let planning = Planning {
         session: &request.session,
         skip_refresh: request.skip_refresh,
         for_apply: request.for_apply,
     };
-    let compared = service
-        .compare(&wire::provider(&request.provider)?, planning, &subjects)
-        .await?;
-    let pairs = compared.comparisons.into_iter().zip(&subjects);
+    let compared = service.compare(&provider, planning, &subjects).await?;
+    let mut comparisons = compared.comparisons.into_iter();
+    let in_order = refusals
+        .into_iter()
+        .filter_map(|refusal| refusal.or_else(|| comparisons.next()));
     Ok(pb::CompareReply {
         target: compared.target,
-        comparisons: pairs
-            .map(|(comparison, subject)| wire::comparison(comparison, &subject.address))
+        comparisons: in_order
+            .zip(&request.items)
+            .map(|(comparison, item)| wire::comparison(comparison, &item.address))
             .collect(),
         diagnostics: diagnostics(compared.warnings, ""),
     })
 }
 
-async fn read_data(
+/// The subject, with its stored object in the type that it was moved to.
+async fn converted(
     service: &Service,
+    provider: &Provider,
+    item: &pb::compare_request::Item,
+    mut subject: Subject,
+) -> Result<Subject, Problem> {
+    let is_moved = !item.stored_type.is_empty() || !item.stored_dialect.is_empty();
+    if let Some(stored) = subject.stored.take_if(|_| is_moved) {
+        let or = |then: &str, now: &str| if then.is_empty() { now } else { then }.to_owned();
+        let moved = Moved {
+            from_dialect: or(&item.stored_dialect, &provider.dialect),
+            from_type: or(&item.stored_type, &item.r#type),
+            to_type: item.r#type.clone(),
+            stored,
+        };
+        subject.stored = Some(service.connect(provider).await?.convert(&moved).await?);
+    }
+    Ok(subject)
+}
+
+async fn read_data(
+    services: &impl Services,
     request: pb::ReadDataRequest,
 ) -> Result<pb::ReadDataReply, Problem> {
+    let service = services.of(&request.provider)?;
     let queries: Vec<_> = request
         .items
         .iter()
@@ -102,7 +150,11 @@ async fn read_data(
     })
 }
 
-async fn import(service: &Service, request: pb::ImportRequest) -> Result<pb::ImportReply, Problem> {
+async fn import(
+    services: &impl Services,
+    request: pb::ImportRequest,
+) -> Result<pb::ImportReply, Problem> {
+    let service = services.of(&request.provider)?;
     let config = wire::value(&request.config)?;
     let connection = service.connect(&wire::provider(&request.provider)?).await?;
     let object = connection

@@ -67,3 +67,17 @@ pub(crate) trait CellStore: Send + Sync {
     async fn get(&self, request: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure>;
     async fn swap(&self, cells: Vec<Cell>) -> Result<bool, Failure>;
 }
+
+/// For settings that are only checked, and for a submitter, which cannot reach the store.
+pub(crate) struct NoStore;
+
+#[async_trait]
+impl CellStore for NoStore {
+    async fn get(&self, _: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure> {
+        Ok(Vec::new())
+    }
+
+    async fn swap(&self, _: Vec<Cell>) -> Result<bool, Failure> {
+        Ok(false)
+    }
+}

@@ -51,9 +51,9 @@ impl Ignored {
 ///
 /// | action | work to offer |
 /// |---|---|
-/// | create | `Create` |
+/// | create | `Create`, and `Finish` for what can wait for the commit |
 /// | update | `Update`, and `Finish` if part of it has no undo |
-/// | replace | `Create` and `Delete`, and `Park` if it can |
+/// | replace | as for a create and a delete |
 /// | delete | `Delete`, and `Park` if it can |
 ///
 /// A stored object that is absent or foreign is created anew, or for a delete needs no action.

@@ -4,8 +4,8 @@ use crate::secrets::Secrets;
 use crate::service::{Planning, Recent};
 use crate::session::Memory;
 use crate::{
-    Action, Cells, Comparison, Dialect, Done, Failure, Impact, Job, Object, Operation, Outcome,
-    Presence, Problem, Query, Session, Settings, Subject, Target, Task, Tombstone,
+    Action, Cells, Comparison, Dialect, Done, Failure, Impact, Job, Moved, Object, Operation,
+    Outcome, Presence, Problem, Query, Session, Settings, Subject, Target, Task, Tombstone,
 };
 use futures::FutureExt;
 use std::panic::AssertUnwindSafe;
@@ -171,6 +171,16 @@ impl Connection {
         Ok(object)
     }
 
+    pub(crate) async fn convert(&self, moved: &Moved) -> Result<Object, Problem> {
+        let secrets = self.secrets.and(&moved.stored.attributes);
+        let converted = self.target.convert(moved).await;
+        let mut object = converted.map_err(|problem| secrets.scrubbed(problem))?;
+        let declared = object.declared.clone();
+        self.dialect.stamp(&mut object, &moved.to_type, &declared);
+        object.target.clone_from(&moved.stored.target);
+        Ok(object)
+    }
+
     pub(crate) async fn sweep(&self, tombstone: &Tombstone) -> Result<Vec<String>, Problem> {
         let swept = self.target.sweep(tombstone).await;
         swept.map_err(|problem| self.secrets.scrubbed(problem))
@@ -288,6 +298,7 @@ impl Connection {
             .as_ref()
             .map_or(Value::NULL, |object| object.declared.clone());
         let secrets = self.secrets.and(&task.config).and(&before);
+        secrets.scrub(&mut task.output());
         match outcome {
             Err(failure) => secrets.scrub_problem(&mut failure.problem),
             Ok(done) => {

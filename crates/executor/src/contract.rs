@@ -24,6 +24,31 @@ pub trait Executor: Send + Sync + 'static {
     fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison;
 }
 
+/// An executor whose dialects were given credentials or a machine.
+pub(crate) struct Equipped {
+    pub(crate) executor: Arc<dyn Executor>,
+    pub(crate) dialects: Vec<Dialect>,
+}
+
+#[async_trait]
+impl Executor for Equipped {
+    fn name(&self) -> &'static str {
+        self.executor.name()
+    }
+
+    fn dialects(&self) -> Vec<Dialect> {
+        self.dialects.clone()
+    }
+
+    async fn connect(&self, settings: &Settings) -> Result<Arc<dyn Target>, Problem> {
+        self.executor.connect(settings).await
+    }
+
+    fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison {
+        self.executor.plan_unconnected(dialect, subject)
+    }
+}
+
 /// One system, reached with one set of settings, in one dialect.
 ///
 /// Every method may be called twice with the same arguments, and dropped at any `await`.
@@ -72,6 +97,11 @@ pub trait Target: Send + Sync + 'static {
     /// Adopts the object with this id. `config` is null if the files do not declare it. Never writes.
     async fn import(&self, type_name: &str, id: &str, config: &Value) -> Result<Object, Problem>;
 
+    /// Restates an object that a `moved` block gives another type or dialect. Never writes.
+    async fn convert(&self, moved: &Moved) -> Result<Object, Problem> {
+        Err(moved.refusal())
+    }
+
     /// Does or undoes a job, with one outcome for each task, in order.
     async fn run(&self, job: &Job) -> Vec<Outcome>;
 
@@ -86,6 +116,28 @@ pub struct Query {
     pub type_name: String,
     /// Wholly known.
     pub config: Value,
+}
+
+/// A stored object on its way to a type of this dialect.
+#[derive(Clone, Debug)]
+pub struct Moved {
+    pub from_dialect: String,
+    pub from_type: String,
+    pub to_type: String,
+    pub stored: Object,
+}
+
+impl Moved {
+    pub fn refusal(&self) -> Problem {
+        let (from, to) = (&self.from_type, &self.to_type);
+        let summary = if from == to {
+            format!("a `{from}` cannot be moved to another provider")
+        } else {
+            format!("a `{from}` cannot be moved to a `{to}`")
+        };
+        Problem::error(summary)
+            .hint("forget it with a `removed` block, and adopt it with an `import` block")
+    }
 }
 
 /// A create whose request may still land, though its run has ended.

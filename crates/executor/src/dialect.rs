@@ -1,6 +1,6 @@
 use crate::held::{Held, Login};
 use crate::secrets::Secrets;
-use crate::{Object, Problem};
+use crate::{Machine, Object, Problem};
 use std::{collections::BTreeMap, sync::Arc};
 use underpin_values::{Schema, Value};
 
@@ -18,6 +18,8 @@ pub struct Dialect {
     pub(crate) file_settings: Vec<String>,
     pub(crate) login: Option<Login>,
     pub(crate) held: Option<Arc<Held>>,
+    pub(crate) needs_machine: bool,
+    pub(crate) machine: Option<Arc<Machine>>,
     pub(crate) resources: BTreeMap<String, Schema>,
     pub(crate) schema_versions: BTreeMap<String, u64>,
     pub(crate) data_sources: BTreeMap<String, Schema>,
@@ -73,6 +75,12 @@ impl Dialect {
     /// Lets a deployed executor hold credentials for this provider, and `doctor` check them.
     pub fn login(mut self, login: Login) -> Self {
         self.login = Some(login);
+        self
+    }
+
+    /// Says that its types use a user's disk, programs or network. See [`crate::Settings::machine`].
+    pub fn needs_machine(mut self) -> Self {
+        self.needs_machine = true;
         self
     }
 

@@ -3,16 +3,13 @@
 //! Invariant: they are used whole or not at all. With them, the endpoint and the way there are the
 //! executor's too, and of the submitter's settings only the dialect's `preferences` count.
 
-use crate::cells::CellStore;
+use crate::cells::NoStore;
+use crate::contract::Equipped;
 use crate::secrets::Secrets;
 use crate::service::Provider;
-use crate::{
-    Cell, Cells, Comparison, Dialect, Executor, Failure, Problem, Settings, Subject, Target,
-};
-use async_trait::async_trait;
+use crate::{Cells, Dialect, Executor, Problem, Settings};
 use std::collections::{BTreeMap, BTreeSet};
 use std::{fmt, sync::Arc};
-use underpin_proto as pb;
 use underpin_values::Value;
 use url::Url;
 
@@ -62,7 +59,7 @@ pub async fn with_credentials(
         }
         dialect.held = Some(Arc::new(held));
     }
-    Ok(Arc::new(Holding { executor, dialects }))
+    Ok(Arc::new(Equipped { executor, dialects }))
 }
 
 impl Held {
@@ -217,44 +214,6 @@ fn normal(text: &str) -> Option<Url> {
 fn public(url: &Url) -> String {
     let path = url.path().trim_end_matches('/');
     format!("{}{path}", url.origin().ascii_serialization())
-}
-
-struct Holding {
-    executor: Arc<dyn Executor>,
-    dialects: Vec<Dialect>,
-}
-
-#[async_trait]
-impl Executor for Holding {
-    fn name(&self) -> &'static str {
-        self.executor.name()
-    }
-
-    fn dialects(&self) -> Vec<Dialect> {
-        self.dialects.clone()
-    }
-
-    async fn connect(&self, settings: &Settings) -> Result<Arc<dyn Target>, Problem> {
-        self.executor.connect(settings).await
-    }
-
-    fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison {
-        self.executor.plan_unconnected(dialect, subject)
-    }
-}
-
-/// For settings that are only checked, and never used as they are.
-struct NoStore;
-
-#[async_trait]
-impl CellStore for NoStore {
-    async fn get(&self, _: pb::GetCellsRequest) -> Result<Vec<Cell>, Failure> {
-        Ok(Vec::new())
-    }
-
-    async fn swap(&self, _: Vec<Cell>) -> Result<bool, Failure> {
-        Ok(false)
-    }
 }
 
 #[cfg(test)]

@@ -299,9 +299,8 @@ fn root_cause(error: reqwest::Error) -> String {
     cause.to_string()
 }
 
-/// A byte order mark would hide the certificate after it, and joined files have one each.
 fn certificates_in(pem: &[u8]) -> Vec<reqwest::Certificate> {
-    let pem = String::from_utf8_lossy(pem).replace('\u{feff}', "");
+    let pem = underpin_bus::pem_text(pem);
     reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default()
 }
 

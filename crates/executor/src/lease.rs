@@ -11,9 +11,25 @@ use underpin_proto::{self as pb, report::entry::News};
 
 const SHORTEST_RENEWAL: Duration = Duration::from_millis(10);
 
+/// The way from a worker to that planner.
+#[async_trait]
+pub(crate) trait Line: Send + Sync {
+    /// Whether the job is still the worker's.
+    async fn send(&self, report: pb::Report, patience: Duration) -> Result<bool, CallError>;
+}
+
+pub(crate) struct OverBus(pub(crate) Bus, pub(crate) Peer);
+
+#[async_trait]
+impl Line for OverBus {
+    async fn send(&self, report: pb::Report, patience: Duration) -> Result<bool, CallError> {
+        let Self(bus, planner) = self;
+        Ok(bus.call_patiently(planner, &report, patience).await?.held)
+    }
+}
+
 pub(crate) struct PlannerLease {
-    bus: Bus,
-    planner: Peer,
+    line: Box<dyn Line>,
     worker: String,
     /// The attempt of each step.
     attempts: Vec<(u32, u32)>,
@@ -24,10 +40,9 @@ pub(crate) struct PlannerLease {
 }
 
 impl PlannerLease {
-    pub(crate) fn new(bus: Bus, job: &pb::Job) -> Self {
+    pub(crate) fn new(line: impl Line + 'static, job: &pb::Job) -> Self {
         Self {
-            bus,
-            planner: Peer::Callback(job.planner.clone().unwrap_or_default()),
+            line: Box::new(line),
             worker: uuid::Uuid::new_v4().to_string(),
             attempts: job
                 .tasks
@@ -85,11 +100,7 @@ impl PlannerLease {
             sequence: *sequence,
             entries: entries.collect(),
         };
-        let reply = self
-            .bus
-            .call_patiently(&self.planner, &report, self.duration)
-            .await;
-        let held = reply.map(|reply| reply.held);
+        let held = self.line.send(report, self.duration).await;
         if held != Ok(true) {
             self.lost.cancel();
         }

@@ -2,7 +2,7 @@
 
 use crate::connection::Connection;
 use crate::secrets::Secrets;
-use crate::{Cells, Comparison, Dialect, Executor, Problem, Settings, Subject};
+use crate::{Cells, Comparison, Dialect, Executor, Problem, Settings, Subject, machine};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -52,7 +52,7 @@ pub(crate) struct Compared {
 pub(crate) struct Service {
     pub(crate) executor: Arc<dyn Executor>,
     pub(crate) dialects: Vec<Arc<Dialect>>,
-    cells: Cells,
+    pub(crate) cells: Cells,
     connections: Recent<Settings, Arc<Connection>>,
 }
 
@@ -77,8 +77,17 @@ impl Service {
         })
     }
 
+    /// All work starts here, so no executor is asked to use a machine that it was not given.
+    fn usable_dialect(&self, name: &str) -> Result<&Arc<Dialect>, Problem> {
+        let dialect = self.dialect(name)?;
+        if dialect.needs_machine && dialect.machine.is_none() {
+            return Err(machine::lacking());
+        }
+        Ok(dialect)
+    }
+
     pub(crate) async fn connect(&self, provider: &Provider) -> Result<Arc<Connection>, Problem> {
-        let dialect = self.dialect(&provider.dialect)?;
+        let dialect = self.usable_dialect(&provider.dialect)?;
         if !provider.settings.is_wholly_known() {
             return Err(unknown_settings());
         }
@@ -104,7 +113,7 @@ impl Service {
         subjects: &[Subject],
     ) -> Result<Compared, Problem> {
         if !provider.settings.is_wholly_known() {
-            let dialect = self.dialect(&provider.dialect)?;
+            let dialect = self.usable_dialect(&provider.dialect)?;
             let plan = |subject| self.plan_unconnected(dialect, subject);
             return Ok(Compared {
                 comparisons: subjects.iter().map(plan).collect::<Result<_, _>>()?,

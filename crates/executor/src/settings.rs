@@ -1,6 +1,6 @@
 use crate::service::Provider;
-use crate::{Cells, Dialect, Problem};
-use std::collections::BTreeMap;
+use crate::{Cells, Dialect, Machine, Problem, machine};
+use std::{collections::BTreeMap, sync::Arc};
 use underpin_values::{Number, Type, Value};
 
 /// A provider's settings: its block, with environment variables for what the block leaves out.
@@ -16,6 +16,7 @@ pub struct Settings {
     /// About what the submitter set in vain.
     pub(crate) warnings: Vec<Problem>,
     cells: Cells,
+    machine: Option<Arc<Machine>>,
 }
 
 impl Settings {
@@ -65,6 +66,7 @@ impl Settings {
             is_lent: false,
             warnings: Vec::new(),
             cells: cells.clone(),
+            machine: dialect.machine.clone(),
         })
     }
 
@@ -75,6 +77,12 @@ impl Settings {
     /// For a target whose objects live in the store itself.
     pub fn cells(&self) -> &Cells {
         &self.cells
+    }
+
+    /// For a dialect that [needs one](Dialect::needs_machine). Take folders and variables from
+    /// here, and never from the process.
+    pub fn machine(&self) -> Result<&Arc<Machine>, Problem> {
+        self.machine.as_ref().ok_or_else(machine::lacking)
     }
 
     /// Null if it is not set.

@@ -5,7 +5,7 @@ use crate::{Cells, Failure, Ignored, Impact, Marker, Object, Operation, Problem}
 use async_trait::async_trait;
 use serde::{Serialize, de::DeserializeOwned};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use underpin_values::Value;
 
 pub type Outcome = Result<Done, Failure>;
@@ -40,7 +40,7 @@ impl Done {
 
 /// Tasks of one operation and direction. There are several only if their work was batched.
 pub struct Job {
-    /// Create, update, park, finish or delete.
+    /// Create, update, park, finish, delete or provision.
     pub operation: Operation,
     pub undo: bool,
     pub tasks: Vec<Task>,
@@ -85,6 +85,7 @@ pub struct Task {
     pub(crate) detail: Vec<u8>,
     pub(crate) checkpoint: Mutex<Vec<u8>>,
     pub(crate) unanswered: AtomicBool,
+    pub(crate) output: Mutex<String>,
     pub(crate) lease: Arc<dyn Lease>,
 }
 
@@ -120,6 +121,15 @@ impl Task {
     /// Says that a write went unanswered and may yet land, though the task carried on.
     pub fn note_unanswered(&self) {
         self.unanswered.store(true, Ordering::Relaxed);
+    }
+
+    /// Keeps what a command printed, however the task ends. The kit removes secrets from it.
+    pub fn set_output(&self, output: impl Into<String>) {
+        *self.output() = output.into();
+    }
+
+    pub(crate) fn output(&self) -> MutexGuard<'_, String> {
+        self.output.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn checkpoint_bytes(&self) -> Vec<u8> {

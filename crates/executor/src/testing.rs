@@ -39,6 +39,8 @@ pub struct Step {
     pub replan: bool,
     /// Whether any attempt noted an unanswered write.
     pub unanswered: bool,
+    /// What the last attempt printed.
+    pub output: String,
     subject: Subject,
     attempt: u32,
     detail: Vec<u8>,
@@ -68,6 +70,7 @@ impl Step {
             object: object.filter(|_| operation != Operation::Create),
             approved: comparison.impact,
             unanswered: false,
+            output: String::new(),
             subject: subject.clone(),
             attempt: 0,
             detail: work.detail.clone(),
@@ -91,6 +94,7 @@ impl Step {
             detail: self.detail.clone(),
             checkpoint: self.checkpoint.clone().into(),
             unanswered: false.into(),
+            output: Mutex::default(),
             lease,
         }
     }
@@ -206,8 +210,8 @@ impl Harness {
                     .any(|wanted| wanted.key == claim.key)
         };
         let order = match comparison.action {
-            Action::Replace if comparison.held.iter().any(blocks) => vec![Delete, Create],
-            Action::Replace => vec![Park, Create, Delete],
+            Action::Replace if comparison.held.iter().any(blocks) => vec![Delete, Create, Finish],
+            Action::Replace => vec![Park, Create, Delete, Finish],
             Action::Delete => vec![Delete],
             _ => vec![Create, Update, Finish],
         };
@@ -215,6 +219,9 @@ impl Harness {
         for operation in order.into_iter().filter(|operation| offers(*operation)) {
             let mut step = Step::new(operation, subject, &comparison);
             if operation == Create {
+                created = self.run(&mut step).await?.object;
+            } else if operation == Finish && created.is_some() {
+                step.object = created.take();
                 created = self.run(&mut step).await?.object;
             } else {
                 step.object = existing.or(step.object);
@@ -294,6 +301,7 @@ impl Harness {
             step.checkpoint = task.checkpoint_bytes();
             step.unanswered |= task.unanswered.load(Relaxed);
             lease.check()?;
+            step.output.clone_from(&task.output());
             if let (Ok(done), Operation::Create, false) = (&outcome, step.operation, undo) {
                 step.object.clone_from(&done.object);
             }
@@ -324,6 +332,11 @@ impl Harness {
             .await?
             .import(type_name, id, &config)
             .await
+    }
+
+    pub async fn convert(&self, moved: &crate::Moved) -> Result<Object, Problem> {
+        let connection = self.service.connect(&self.provider).await?;
+        connection.convert(moved).await
     }
 
     /// Reads a data source.

@@ -98,6 +98,7 @@ pub(crate) fn task(message: &pb::Task, lease: Arc<dyn Lease>) -> Result<Task, Ma
         detail: message.detail.clone(),
         checkpoint: message.checkpoint.clone().into(),
         unanswered: false.into(),
+        output: String::new().into(),
         lease,
     })
 }
@@ -211,6 +212,7 @@ pub(crate) fn outcome(task: &Task, outcome: Outcome) -> pb::Outcome {
     };
     pb::Outcome {
         request_unanswered: task.unanswered.load(Ordering::Relaxed),
+        output: task.output().clone(),
         ..message
     }
 }
@@ -258,5 +260,6 @@ pub(crate) fn dialect(dialect: &Dialect) -> pb::Dialect {
         file_settings: file_settings.collect(),
         resources: schemas(&dialect.resources),
         data_sources: schemas(&dialect.data_sources),
+        needs_machine: dialect.needs_machine,
     }
 }

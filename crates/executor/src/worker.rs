@@ -1,7 +1,7 @@
 //! Serves an executor: answers its calls, and works through its queue.
 
 use crate::cells::CellStore;
-use crate::lease::PlannerLease;
+use crate::lease::{OverBus, PlannerLease};
 use crate::service::Service;
 use crate::{Cell, Cells, Executor, Failure, Job, Problem, calls, wire};
 use async_trait::async_trait;
@@ -90,7 +90,8 @@ pub async fn serve(
 
 async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
     let _busy = BUSY_SLOTS.hold([]);
-    let lease = Arc::new(PlannerLease::new(bus.clone(), &delivery.job));
+    let planner = Peer::Callback(delivery.job.planner.clone().unwrap_or_default());
+    let lease = Arc::new(PlannerLease::new(OverBus(bus, planner), &delivery.job));
     let taken = lease.renew().await;
     if taken == Err(CallError::Lost) {
         // The planner may not know that the job was taken, so it stays in the queue.
@@ -99,12 +100,12 @@ async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
     // While NATS elects a leader, the acknowledgement may take longer than the lease lasts.
     tokio::join!(delivery.ack(), async {
         if taken == Ok(true) {
-            carry_out(&bus, &service, &delivery.job, &lease).await;
+            carry_out(&service, &delivery.job, &lease).await;
         }
     });
 }
 
-async fn carry_out(bus: &Bus, service: &Service, job: &pb::Job, lease: &Arc<PlannerLease>) {
+pub(crate) async fn carry_out(service: &Service, job: &pb::Job, lease: &Arc<PlannerLease>) {
     let began = Instant::now();
     let span = tracing::info_span!(
         "attempt",
@@ -119,7 +120,7 @@ async fn carry_out(bus: &Bus, service: &Service, job: &pb::Job, lease: &Arc<Plan
             JOB_SECONDS.observe(["abandoned"], began.elapsed());
             return tracing::info!("the job is no longer this worker's");
         }
-        outcomes = attempt(bus, service, job, lease).instrument(span) => outcomes,
+        outcomes = attempt(service, job, lease).instrument(span) => outcomes,
     };
     let outcomes = outcomes.unwrap_or_else(|problem| {
         let failed = |task: &pb::Task| {
@@ -137,7 +138,6 @@ async fn carry_out(bus: &Bus, service: &Service, job: &pb::Job, lease: &Arc<Plan
 }
 
 async fn attempt(
-    bus: &Bus,
     service: &Service,
     message: &pb::Job,
     lease: &Arc<PlannerLease>,
@@ -151,7 +151,7 @@ async fn attempt(
         undo: message.undo,
         tasks: tasks.collect::<Result<_, _>>()?,
         lease: lease.clone(),
-        cells: cells(bus),
+        cells: service.cells.clone(),
     };
     let connection = service.connect(&wire::provider(&message.provider)?).await?;
     let results = connection.run(job).await.into_iter();

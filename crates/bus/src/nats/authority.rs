@@ -12,8 +12,7 @@ pub(super) fn trusting_only(file: &Path) -> Result<ClientConfig, Error> {
         cause,
     };
     let pem = std::fs::read(file).map_err(|error| unusable(error.to_string()))?;
-    // A byte order mark would hide the certificate that follows it.
-    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+    let pem = crate::pem_text(pem);
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
     if roots.is_empty() {
