@@ -1,9 +1,11 @@
 //! What the planner asks for beside the instances.
 
+use std::sync::Arc;
+
 use semver::Version;
 use underpin_values::Path;
 
-use super::harness::{Files, start};
+use super::harness::{Files, Lab, start};
 use crate::*;
 
 #[test]
@@ -132,4 +134,91 @@ fn a_provider_that_no_resource_uses_is_evaluated() {
     assert!(walk.provider(&address).value.is_unknown());
     assert!(walk.ready().is_empty());
     assert_eq!(walk.provider(&address).value.get("url").as_str(), Some("A"));
+}
+
+#[test]
+fn a_selector_contains_what_goes_on_from_it() {
+    let address: InstanceAddress = "module.a[\"k\"].lab_vm.web[1]".parse().unwrap();
+    for (text, contains) in [
+        ("module.a", true),
+        ("module.a[\"k\"]", true),
+        ("module.a[\"k\"].lab_vm.web", true),
+        ("module.a[\"k\"].lab_vm.web[1]", true),
+        ("module.a[\"k\"].lab_vm.web[0]", false),
+        ("module.a[\"k\"].data.lab_vm.web", false),
+        ("module.a[\"j\"]", false),
+        ("module.a.lab_vm.web", false),
+        ("lab_vm.web", false),
+    ] {
+        let selector: Selector = text.parse().unwrap();
+        assert_eq!(selector.to_string(), text);
+        assert_eq!(selector.contains(&address), contains, "{text}");
+    }
+    for text in [
+        "",
+        "module",
+        "lab_vm",
+        "lab_vm.web.id",
+        "lab_vm.web[*]",
+        "lab_vm.web[a]",
+    ] {
+        assert!(text.parse::<Selector>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_block_is_declared_whatever_its_instances() {
+    let fixture = "module \"m\" {\nsource = \"./m\"\ncount = 0\n}\n#- m/main.tf\nresource \"lab_vm\" \"a\" {}";
+    let configuration = Configuration::load(&Files::new(fixture)).unwrap();
+    let declares = |text: &str| configuration.declares(&text.parse().unwrap());
+    assert!(declares("module.m[4].lab_vm.a"));
+    assert!(!declares("module.m.data.lab_vm.a") && !declares("module.n.lab_vm.a"));
+    let declares = |text: &str| configuration.declares_module(&text.parse().unwrap());
+    assert!(declares("") && declares("module.m[4]") && !declares("module.m.module.m"));
+
+    let valid = fixture
+        .replace("count = 0", "count = 1")
+        .replace("{}", "{ name = 1 }");
+    let mut walk = start(Files::new(&valid)).unwrap();
+    walk.ready();
+    let has = |text: &str| walk.has_module(&text.parse().unwrap());
+    assert!(has("") && has("module.m[0]") && !has("module.m[1]") && !has("module.m"));
+}
+
+#[test]
+fn conditions_can_be_made_to_only_warn() {
+    let files = Files::new(
+        "variable \"v\" { default = 1 }\noutput \"o\" {\nvalue = var.v\nprecondition {\ncondition = var.v == 2\nerror_message = \"x\"\n}\n}",
+    );
+    let configuration = Arc::new(Configuration::load(&files).unwrap());
+    let variables = configuration.variables(&files, &[]).unwrap();
+    let options = WalkOptions {
+        conditions_only_warn: true,
+        ..WalkOptions::default()
+    };
+    let (lab, files) = (Arc::new(Lab::new()), Arc::new(files));
+    let mut walk = Walk::with_options(configuration, lab, variables, files, options).unwrap();
+    walk.ready();
+    let severities = walk
+        .take_diagnostics()
+        .into_iter()
+        .map(|each| each.severity);
+    assert_eq!(Vec::from_iter(severities), [Severity::Warning]);
+    assert_eq!(walk.outputs()["o"].value, walk.variables()["v"]);
+}
+
+#[test]
+fn a_long_chain_of_moves_is_followed_and_a_longer_one_refused() {
+    let chain = |length: usize| {
+        let link = |n| format!("moved {{\nfrom = lab_vm.n{n}\nto = lab_vm.n{}\n}}\n", n + 1);
+        Files::new(&(0..length).rev().map(link).collect::<String>())
+    };
+    let configuration = Configuration::load(&chain(1_000)).unwrap();
+    let (moves, _) = configuration.moves(&["lab_vm.n0".parse().unwrap()]);
+    assert_eq!(moves[0].to.to_string(), "lab_vm.n1000");
+    let refusal = start(chain(10_001)).err().unwrap();
+    assert_eq!(
+        refusal[0].summary,
+        "there are more than 10000 `moved` blocks"
+    );
 }

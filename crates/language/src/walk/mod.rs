@@ -226,6 +226,11 @@ impl Walk {
         self.progress.is_targeted(self.setting(), address)
     }
 
+    /// Whether the walk has made this instance of a module so far.
+    pub fn has_module(&self, path: &ModulePath) -> bool {
+        self.progress.schedule.paths.contains(path)
+    }
+
     /// The values of the root module's variables.
     pub fn variables(&self) -> BTreeMap<String, Value> {
         let values = self.progress.variables.values.iter();

@@ -1,6 +1,6 @@
 //! The bookkeeping of a walk: module instances, their nodes, and which node can run next.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ pub(super) struct Schedule {
     pub(super) graph: Arc<Graph>,
     /// The root is the first.
     pub(super) modules: Vec<ModuleInstance>,
+    pub(super) paths: HashSet<ModulePath>,
     nodes: Vec<Node>,
     runnable: VecDeque<usize>,
     unfinished: usize,
@@ -60,6 +61,7 @@ impl Schedule {
         let mut schedule = Self {
             graph: Arc::new(graph),
             modules: Vec::new(),
+            paths: HashSet::new(),
             nodes: Vec::new(),
             runnable: VecDeque::new(),
             unfinished: 0,
@@ -159,6 +161,7 @@ impl Schedule {
         let graph = self.graph.clone();
         let layout = &graph.layouts[branch];
         let (module, first_node) = (self.modules.len(), self.nodes.len());
+        self.paths.insert(path.clone());
         self.modules.push(ModuleInstance {
             branch,
             path,

@@ -283,7 +283,7 @@ impl Progress {
                 .expression()
                 .map_or(header, |expression| &expression.span)
                 .error("the instances of this block are not known until apply");
-            self.report.push(error.hint("base `count` and the keys of `for_each` on variables, not on what another resource computes"));
+            self.report.push(error.hint("base `count` and the keys of `for_each` on variables, or first apply what they need with -target"));
             return None;
         };
         self.instances += members.len();
