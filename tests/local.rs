@@ -1,0 +1,97 @@
+//! Local files and commands.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::support::Scene;
+
+/// With this as its only file.
+pub(crate) fn scene(main: &str) -> Scene {
+    let source = TempDir::new().unwrap();
+    fs::write(source.path().join("main.tf"), main).unwrap();
+    Scene::in_world(source.path(), "{}")
+}
+
+fn text(scene: &Scene, name: &str) -> String {
+    fs::read_to_string(scene.path(name)).unwrap()
+}
+
+#[test]
+fn a_failed_run_puts_files_back() {
+    let scene = scene(
+        r#"variable "round" { default = 1 }
+        resource "random_password" "this" {
+          length  = 20
+          keepers = { round = var.round }
+        }
+        resource "local_sensitive_file" "password" {
+          filename = "password"
+          content  = random_password.this.result
+        }
+        resource "local_file" "note" {
+          filename = "${var.round}/notes/note"
+          content  = "round ${var.round}"
+        }
+        resource "local_file" "copy" {
+          filename   = "copy"
+          source     = "source-${var.round}"
+          depends_on = [local_file.note, local_sensitive_file.password]
+        }"#,
+    );
+    scene.write("source-1", "one");
+    let first = scene.apply("").exits(0);
+    let password = text(&scene, "password");
+    first.never_says(&password);
+    scene.plan("").exits(0);
+
+    scene
+        .apply("-var round=2")
+        .exits(1)
+        .says("`source-2` cannot be read");
+    assert_eq!(text(&scene, "password"), password);
+    assert!(!scene.path("2").exists());
+    scene.plan("").exits(0);
+
+    scene.write("source-2", "two");
+    scene.apply("-var round=2").exits(0);
+    assert_ne!(text(&scene, "password"), password);
+    assert_eq!(text(&scene, "copy"), "two");
+    assert!(!scene.path("1/notes/note").exists());
+    scene.plan("-var round=2").exits(0);
+}
+
+#[test]
+fn a_path_passes_to_another_resource_but_not_to_two() {
+    let file =
+        |name| format!("resource local_file {name} {{\nfilename = \"f\"\ncontent = \"x\"\n}}\n");
+    let scene = scene(&file("old"));
+    scene.apply("").exits(0);
+    scene.write("main.tf", &file("new"));
+    scene.apply("").exits(0);
+    assert_eq!(text(&scene, "f"), "x");
+    scene.write("main.tf", &(file("new") + &file("rival")));
+    scene.plan("").exits(1).says("the file `f`");
+}
+
+#[test]
+fn a_command_does_not_outlive_a_killed_apply() {
+    let scene = scene(
+        r#"resource "terraform_data" "this" {
+          provisioner "local-exec" { command = "(sleep 120; echo survived) > fifo & wait" }
+        }"#,
+    );
+    let made = std::process::Command::new("mkfifo")
+        .arg(scene.path("fifo"))
+        .status();
+    assert!(made.unwrap().success());
+    let mut apply = scene.start_apply("");
+    let fifo = scene.path("fifo");
+    let opening = std::thread::spawn(|| fs::File::open(fifo).unwrap());
+    apply.wait_for("the command started", || opening.is_finished());
+    apply.kill();
+    assert_eq!(
+        std::io::read_to_string(opening.join().unwrap()).unwrap(),
+        ""
+    );
+}
