@@ -90,7 +90,11 @@ impl Files {
         if let Some(stored) = &subject.stored {
             let file = self.named(&stored.attributes, "filename");
             let unreadable = |error| file.cannot_be("read", error);
-            identity = disk::identity(&file.path).map_err(unreadable)?;
+            // A delete that is still owed means the file of its first plan, not a successor.
+            identity = match stored.private()?.filter(|_| subject.config.is_none()) {
+                Some(doomed) => doomed,
+                None => disk::identity(&file.path).map_err(unreadable)?,
+            };
             if refresh {
                 drift = match disk::read(&file.path).map_err(unreadable)? {
                     None => Some(format!("`{}` has been removed", file.name)),
@@ -107,9 +111,12 @@ impl Files {
             comparison.presence = Presence::Absent;
             comparison.problems.push(Problem::note(drift));
         }
-        if matches!(comparison.action, Action::Delete | Action::Replace) {
-            let delete = Work::new(Operation::Delete).with_detail(&identity);
-            comparison.work.push(delete);
+        if let Some(live) = &mut comparison.live {
+            *live = Object::new(live.attributes.clone());
+            if matches!(comparison.action, Action::Delete | Action::Replace) {
+                *live = live.clone().with_private(&identity);
+                comparison.work.push(Work::new(Operation::Delete));
+            }
         }
         if let Err(problem) = self.claim_path(&mut comparison) {
             comparison.problems.push(problem);
@@ -186,7 +193,7 @@ impl Files {
 
     async fn delete(&self, task: &Task) -> Outcome {
         let file = self.named(&task.stored()?.attributes, "filename");
-        let planned = task.detail::<Option<Identity>>()?.flatten();
+        let planned = task.stored()?.private::<Option<Identity>>()?.flatten();
         task.before_write().await?;
         let path = file.path.clone();
         let removal = blocking(move || match disk::identity(&path)? {

@@ -137,6 +137,17 @@ async fn a_delete_spares_a_successor_with_the_same_path_and_content() {
 }
 
 #[tokio::test]
+async fn a_delete_that_is_planned_again_still_spares_the_successor() {
+    let it = Folder::new();
+    let old = create(&it.kit, FILE, file("f", "same")).await;
+    let removal = it.kit.plan(&it.kit.subject(FILE, Some(&old), None)).await;
+    create(&it.kit, FILE, file("f", "same")).await;
+    let owed = it.kit.subject(FILE, removal.live.as_ref(), None);
+    it.kit.apply(&owed).await.unwrap();
+    assert_eq!(it.text("f"), "same");
+}
+
+#[tokio::test]
 async fn an_edited_file_is_written_again_but_never_deleted() {
     let it = Folder::new();
     let object = create(&it.kit, FILE, file("f", "ours")).await;
