@@ -249,6 +249,7 @@ fn is_pure(function: &Name) -> bool {
             "timestamp",
             "plantimestamp",
             "uuid",
+            "bcrypt",
         ]
         .contains(&name)
 }

@@ -16,5 +16,7 @@ pub(crate) const MODULE_CALLS: usize = 5_000;
 pub(crate) const INSTANCES: usize = 200_000;
 /// Variables, locals, outputs and the like, counted in every module instance.
 pub(crate) const NODES: usize = 5_000_000;
+/// Longer lines are left out of a diagnostic, or a file of one line would be repeated in each.
+pub(crate) const QUOTED_BYTES: usize = 16 << 10;
 /// Past this many, more diagnostics help nobody.
 pub(crate) const DIAGNOSTICS: usize = 100;

@@ -14,6 +14,22 @@ pub(crate) struct Source {
     line_starts: Vec<usize>,
     /// The text may hold a secret, so no diagnostic quotes it.
     confidential: bool,
+    origin: Option<Origin>,
+}
+
+/// Where the text of a JSON string is written.
+struct Origin {
+    file: Arc<Source>,
+    /// Offsets in the text and in the file that correspond: the start, and the end of each escape.
+    anchors: Vec<(usize, usize)>,
+}
+
+impl Origin {
+    fn offset(&self, inner: usize) -> usize {
+        let after = self.anchors.partition_point(|anchor| anchor.0 <= inner);
+        let (in_text, in_file) = self.anchors[after - 1];
+        in_file + inner - in_text
+    }
 }
 
 impl Source {
@@ -25,7 +41,26 @@ impl Source {
             text,
             line_starts,
             confidential,
+            origin: None,
         })
+    }
+
+    /// Text to parse that is written, with escapes, in `file`. Its spans are spans of that file.
+    pub(crate) fn excerpt(file: &Arc<Self>, text: &str, anchors: Vec<(usize, usize)>) -> Arc<Self> {
+        Arc::new(Self {
+            name: file.name.clone(),
+            text: text.to_owned(),
+            line_starts: vec![0],
+            confidential: file.confidential,
+            origin: Some(Origin {
+                file: file.clone(),
+                anchors,
+            }),
+        })
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.name.ends_with(".json")
     }
 
     /// Reads a file so that it does not matter which editor saved it. `None` if there is none.
@@ -52,14 +87,13 @@ impl Source {
         let text = str::from_utf8(&bytes).map_err(|error| {
             unreadable(format!("It is not UTF-8 text: {error}.")).hint("save it as UTF-8")
         })?;
-        let text = text
-            .strip_prefix('\u{feff}')
-            .unwrap_or(text)
-            .replace("\r\n", "\n");
-        Ok(Some(Self::new(path, text, confidential)))
+        Ok(Some(Self::new(path, as_saved_plainly(text), confidential)))
     }
 
     pub(crate) fn span(self: &Arc<Self>, start: usize, end: usize) -> Span {
+        if let Some(origin) = &self.origin {
+            return origin.file.span(origin.offset(start), origin.offset(end));
+        }
         Span {
             source: self.clone(),
             start,
@@ -71,6 +105,12 @@ impl Source {
     fn line_of(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|start| *start <= offset)
     }
+}
+
+/// Without a byte order mark or CRLF.
+pub(crate) fn as_saved_plainly(text: &str) -> String {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    text.replace("\r\n", "\n")
 }
 
 #[derive(Clone)]
@@ -116,18 +156,22 @@ impl Span {
         let to = line_starts
             .get(last_line)
             .map_or(text.len(), |next| next - 1);
-        let location = Location {
+        let place = Location {
             file: name.clone(),
             line,
             column: text[from..self.start].chars().count() + 1,
+            source: String::new(),
+            start: 0,
+            end: 0,
+        };
+        if self.confidential || to - from > limits::QUOTED_BYTES {
+            return place;
+        }
+        Location {
             source: text[from..to].to_owned(),
             start: self.start - from,
             end: self.end.min(to) - from,
-        };
-        if self.confidential {
-            location.without_source()
-        } else {
-            location
+            ..place
         }
     }
 

@@ -1,17 +1,16 @@
 //! The values of the root module's variables, from every place that can set one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use underpin_functions::{Answer, Host, Question};
 use underpin_values::{Type, Value};
 
-use super::module::file_names;
-use super::{Configuration, Variable};
+use super::folder::file_names;
+use super::{Configuration, Variable, json};
 use crate::diagnostic::{Diagnostic, Outcome, Report};
 use crate::eval::constant;
-use crate::source::{Source, Span};
-use crate::syntax::{parse_expression, parse_file};
+use crate::source::{Source, Span, as_saved_plainly};
+use crate::syntax::{Argument, parse_expression, parse_file};
 
 /// A `-var` or a `-var-file`. It has no `Debug`, because it does not know what is secret.
 #[derive(Clone, PartialEq, Eq)]
@@ -44,11 +43,9 @@ impl Variables {
 
 enum Given {
     /// From the environment or the command line, as `origin` says.
-    Text {
-        text: String,
-        origin: String,
-    },
-    InFile(Value, Span),
+    Text { text: String, origin: String },
+    /// Not evaluated yet: as in Terraform, only the value that wins has to be valid.
+    InFile(Argument),
 }
 
 impl Configuration {
@@ -120,16 +117,24 @@ impl Configuration {
 fn settle(variable: &Variable, given: Option<Given>) -> Outcome<(Value, Option<Span>)> {
     let name = &variable.name;
     match given {
-        Some(Given::InFile(value, span)) => Ok((variable.accept(value, Some(&span))?, Some(span))),
+        Some(Given::InFile(argument)) => {
+            let span = match variable.sensitive || argument.name.span.source.is_json() {
+                true => argument.span(),
+                false => argument.span().quotable(),
+            };
+            let value = constant(&argument.value).map_err(|error| match variable.sensitive {
+                true => span
+                    .error(format!("the value of `{name}` is not a constant"))
+                    .hint("write text in double quotes, and `${` as `$${`"),
+                false => error.at(&span),
+            })?;
+            Ok((variable.accept(value, Some(&span))?, Some(span)))
+        }
         Some(Given::Text { text, origin }) => {
             let value = if variable.ty.as_ref().is_none_or(Type::is_primitive) {
                 Ok(Value::string(text))
             } else {
-                parse_expression(&Source::new(&origin, text, true)).and_then(|expression| constant(&expression)).map_err(|error| {
-                    let why = if variable.sensitive { "it is not a constant expression" } else { &error.summary };
-                    let error = variable.header.error(format!("invalid value for the variable `{name}`: {why}"));
-                    Box::new(error.hint("write it as in a .tf file, such as [\"a\", \"b\"], and quote it for the shell"))
-                })
+                evaluate(variable, &text, &origin)
             };
             let value = value.and_then(|value| variable.accept(value, None));
             Ok((
@@ -152,6 +157,21 @@ fn settle(variable: &Variable, given: Option<Given>) -> Outcome<(Value, Option<S
                     .into()
             }),
     }
+}
+
+/// Text from the environment or the command line, for a variable whose type calls for an expression.
+fn evaluate(variable: &Variable, text: &str, origin: &str) -> Outcome<Value> {
+    let source = Source::new(origin, as_saved_plainly(text.trim_end()), true);
+    let value = parse_expression(&source).and_then(|expression| constant(&expression));
+    value.map_err(|error| {
+        let why = match variable.sensitive {
+            true => "it is not a constant expression",
+            false => &error.summary,
+        };
+        let summary = format!("invalid value for the variable `{}`: {why}", variable.name);
+        let hint = r#"write it as in a .tf file, such as ["a", "b"], and quote it for the shell"#;
+        variable.header.error(summary).hint(hint).into()
+    })
 }
 
 struct Inputs<'a> {
@@ -220,10 +240,10 @@ impl Inputs<'_> {
             path.ends_with(".json") || self.declared.values().any(|variable| variable.sensitive);
         let source = Source::read(self.host, path, confidential)?
             .ok_or_else(|| Diagnostic::error(format!("there is no variable file `{path}`")))?;
-        if path.ends_with(".json") {
-            return self.json(&source);
-        }
-        let body = parse_file(&source, &mut self.report);
+        let body = match source.is_json() {
+            true => json::parse_values(&source, &mut self.report),
+            false => parse_file(&source, &mut self.report),
+        };
         if let Some(block) = body.blocks.first() {
             return Err(block
                 .header()
@@ -232,66 +252,18 @@ impl Inputs<'_> {
                 .into());
         }
         for argument in body.arguments {
-            let name = &argument.name.text;
-            let secret = self
-                .declared
-                .get(name.as_str())
-                .is_none_or(|variable| variable.sensitive);
-            let span = if secret {
-                argument.span()
+            let name = argument.name.text.clone();
+            if self.declared.contains_key(name.as_str()) {
+                self.given.insert(name, Given::InFile(argument));
             } else {
-                argument.span().quotable()
-            };
-            let unexplained = || {
-                span.error(format!("the value of `{name}` is not a constant"))
-                    .hint("write text in double quotes, and `${` as `$${`")
-            };
-            if let Some(value) = self.report.ok(constant(&argument.value).map_err(|error| {
-                if secret {
-                    unexplained()
-                } else {
-                    error.at(&span)
-                }
-            })) {
-                self.set(name, value, span);
+                let warning = Diagnostic::warning(format!(
+                    "the root module declares no variable `{name}`, so this value is not used"
+                ));
+                let warning = warning.at(&argument.span());
+                self.report
+                    .push(warning.suggest(&name, self.declared.keys()));
             }
         }
         Ok(())
-    }
-
-    fn json(&mut self, source: &Arc<Source>) -> Outcome<()> {
-        let json: serde_json::Value = serde_json::from_str(&source.text).map_err(|cause| {
-            let line = source
-                .text
-                .split_inclusive('\n')
-                .take(cause.line().saturating_sub(1))
-                .map(str::len)
-                .sum();
-            source
-                .span(line, line)
-                .error(format!("this is not valid JSON: {cause}"))
-        })?;
-        for (name, value) in json.as_object().ok_or_else(|| {
-            source
-                .span(0, 0)
-                .error("a variable file must hold a JSON object")
-        })? {
-            let start = source.text.find(&format!("\"{name}\"")).unwrap_or(0);
-            self.set(name, Value::from_json(value), source.span(start, start));
-        }
-        Ok(())
-    }
-
-    fn set(&mut self, name: &str, value: Value, span: Span) {
-        if self.declared.contains_key(name) {
-            self.given
-                .insert(name.to_owned(), Given::InFile(value, span));
-        } else {
-            let warning = Diagnostic::warning(format!(
-                "the root module declares no variable `{name}`, so this value is not used"
-            ));
-            self.report
-                .push(warning.at(&span).suggest(name, self.declared.keys()));
-        }
     }
 }

@@ -1,10 +1,12 @@
 //! How a block in an override file changes the block of the same name.
 
-use crate::diagnostic::{Diagnostic, Outcome};
-use crate::syntax::{Body, Kind, Name};
+use std::collections::HashSet;
 
-/// Arguments replace their namesakes. Nested blocks replace all those of their type, except
-/// `lifecycle`, which is merged argument by argument.
+use crate::diagnostic::{Diagnostic, Outcome};
+use crate::syntax::{Block, Body, Kind, Name};
+
+/// Arguments and nested blocks replace all that have their name, except `lifecycle`, which is merged
+/// argument by argument. One kind replaces the other too, since JSON does not tell them apart.
 pub(super) fn merge(base: &mut Body, mut overriding: Body) -> Outcome<()> {
     if let Some(argument) = overriding.argument("depends_on") {
         return Err(argument
@@ -26,15 +28,14 @@ pub(super) fn merge(base: &mut Body, mut overriding: Body) -> Outcome<()> {
             merge(&mut lifecycle.body, block.body)?;
         }
     }
+    let arguments = overriding.arguments.iter().map(|argument| &argument.name);
+    let names = arguments.chain(overriding.blocks.iter().map(Block::produces));
+    let replaced: HashSet<&String> = names.map(|name| &name.text).collect();
     base.arguments
-        .retain(|argument| overriding.argument(&argument.name.text).is_none());
+        .retain(|argument| !replaced.contains(&argument.name.text));
+    base.blocks
+        .retain(|block| !replaced.contains(&block.produces().text));
     base.arguments.append(&mut overriding.arguments);
-    base.blocks.retain(|block| {
-        overriding
-            .blocks
-            .iter()
-            .all(|other| other.produces().text != block.produces().text)
-    });
     base.blocks.append(&mut overriding.blocks);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use underpin_values::{ObjectType, Type, Value};
 
-use crate::diagnostic::Outcome;
+use crate::diagnostic::{Diagnostic, Outcome, Report};
 use crate::eval::constant;
 use crate::syntax::{Expr, Kind};
 
@@ -10,13 +10,23 @@ const NAMES: [&str; 9] = [
     "string", "number", "bool", "any", "list", "set", "map", "tuple", "object",
 ];
 
-pub(super) fn constraint(expression: &Expr) -> Outcome<Type> {
-    // Only as a whole may a collection go without its element type.
-    match expression.keyword() {
-        Some("list") => Ok(Type::list(Type::Any)),
-        Some("map") => Ok(Type::map(Type::Any)),
-        _ => parse(expression),
+pub(crate) fn constraint(expression: &Expr, report: &mut Report) -> Outcome<Type> {
+    // Before Terraform 0.12 there were three types, and their names were quoted.
+    let quoted = expression.literal().and_then(Value::as_str);
+    let (ty, today) = match expression.keyword().or(quoted) {
+        Some("string") => (Type::String, "string"),
+        // Only as a whole may a collection go without its element type.
+        Some("list") => (Type::list(Type::Any), "list(any)"),
+        Some("map") => (Type::map(Type::Any), "map(any)"),
+        _ => return parse(expression),
+    };
+    if quoted.is_some() {
+        let warning = Diagnostic::warning("a type in quotes is deprecated").at(&expression.span);
+        // The line may also hold a sensitive default.
+        let warning = warning.hint(format!("write `{today}`, without quotes"));
+        report.push(warning.conceal_if(true));
     }
+    Ok(ty)
 }
 
 fn parse(expression: &Expr) -> Outcome<Type> {

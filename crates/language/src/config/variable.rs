@@ -28,6 +28,8 @@ pub(crate) struct Variable {
     pub(crate) default: Option<Value>,
     pub(crate) sensitive: bool,
     nullable: bool,
+    /// What to tell a caller that still sets it.
+    pub(super) deprecated: Option<String>,
     pub(crate) rules: Vec<Rule>,
 }
 
@@ -52,11 +54,11 @@ impl Variable {
         take_text(body, "description")?;
         let ty = body
             .take("type")
-            .as_ref()
-            .map(types::constraint)
+            .map(|written| types::constraint(&written, report))
             .transpose()
             .map_err(conceal)?;
         let nullable = take_flag(body, "nullable")?.unwrap_or(true);
+        let deprecated = take_text(body, "deprecated")?.map(|advice| advice.text);
         let rules = body
             .take_blocks("validation")
             .into_iter()
@@ -74,6 +76,7 @@ impl Variable {
                 "description",
                 "sensitive",
                 "nullable",
+                "deprecated",
                 "validation",
             ],
             &mut leftovers,
@@ -88,6 +91,7 @@ impl Variable {
             default: None,
             sensitive,
             nullable,
+            deprecated,
             rules,
         };
         if let Some(default) = default {

@@ -53,6 +53,17 @@ impl Constraints {
         self.0.is_empty()
     }
 
+    /// The newest of these that a module may be installed at. A pre-release must be named exactly.
+    pub fn newest<'a>(&self, versions: impl Iterator<Item = &'a Version>) -> Option<&'a Version> {
+        let is_named = |version: &Version| {
+            let mut exact = self.0.iter().filter(|it| matches!(it.operator, "=" | ""));
+            exact.any(|constraint| constraint.allows(version))
+        };
+        versions
+            .filter(|version| self.allow(version) && (version.pre.is_empty() || is_named(version)))
+            .max()
+    }
+
     pub(super) fn allow(&self, version: &Version) -> bool {
         self.0.iter().all(|constraint| constraint.allows(version))
     }

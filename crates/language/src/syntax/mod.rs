@@ -5,6 +5,7 @@
 
 mod cursor;
 mod expression;
+pub(crate) mod json;
 mod structure;
 mod template;
 

@@ -75,6 +75,18 @@ fn deep_nesting_is_refused_and_ordinary_nesting_is_not() {
 }
 
 #[test]
+fn json_nests_no_deeper_than_native_syntax() {
+    let file =
+        |value: String| format!("\n#- a.tf.json\n{{\"output\":{{\"x\":{{\"value\":{value}}}}}}}");
+    for nesting in [("[", "]"), ("{\"a\":", "}")] {
+        assert_refused(file(nest(100_000, nesting, "1")), "more than 64 levels");
+        let deepest = format!("\"${{{}}}\"", nest(60, ("(", ")"), "1"));
+        assert!(run_on_small_stack(file(nest(60, nesting, &deepest))).starts_with("x = "));
+    }
+    assert_refused(file("1e999999999999".into()), "(a.tf.json:1:25)");
+}
+
+#[test]
 fn a_template_that_renders_itself_is_refused_however_it_nests() {
     let call = "templatefile(\"t.tpl\", {})";
     for nesting in NESTINGS
