@@ -189,9 +189,9 @@ fn choose<'a, 'b>(
     root: &str,
 ) -> Vec<(String, &'a Entry<'b>)> {
     files.sort_by_cached_key(|(place, entry)| {
-        let is_language = [".tf", ".tfvars", ".tfvars.json", ".hcl"]
+        let is_language = [".tf", ".tofu", ".tfvars", ".hcl", "/modules.json"]
             .iter()
-            .any(|ending| place.ends_with(ending));
+            .any(|ending| place.ends_with(ending) || place.ends_with(&format!("{ending}.json")));
         let shared = root.split('/').zip(place.split('/'));
         let shared = shared.take_while(|(ours, theirs)| ours == theirs).count();
         (!is_language, usize::MAX - shared, entry.size)

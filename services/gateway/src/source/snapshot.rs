@@ -7,6 +7,8 @@ use underpin_proto::{answer, answer::Kind as Answer, question, question::Kind as
 use crate::stored::Snapshot;
 
 pub(crate) const BYTES_MAX: usize = 8 << 20;
+const NO_MODULES: &str = "The gateway fetches no remote modules. Run `underpin init`, and then \
+    push the stack, or commit `.terraform/modules` to the branch that it follows.";
 
 impl Snapshot {
     /// The error says what is not known here, and what to do about that.
@@ -103,7 +105,10 @@ impl Snapshot {
 
     fn no_file(&self, path: &str) -> Result<Answer, String> {
         let place = self.locate(path);
-        if self.exists.get(&place) == Some(&false) || self.is_unlisted(&place) {
+        // Only a remote module makes the planner ask for it, and `init` is no advice here.
+        if path == language::Manifest::PATH && !self.is_file(&place) {
+            Err(NO_MODULES.to_owned())
+        } else if self.exists.get(&place) == Some(&false) || self.is_unlisted(&place) {
             Ok(Answer::Missing(true))
         } else if self.listings.contains_key(&place) {
             Ok(Answer::Error("it is not a regular file".to_owned()))

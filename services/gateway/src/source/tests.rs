@@ -70,6 +70,17 @@ fn a_file_that_was_not_pushed_is_never_taken_for_missing() {
 }
 
 #[test]
+fn remote_modules_must_come_with_the_files() {
+    let call = ("main.tf", r#"module "m" { source = "github.com/a/b" }"#);
+    let refusal = contents(&[call]).err().unwrap().to_string();
+    assert!(refusal.contains("fetches no remote modules"), "{refusal}");
+
+    let manifest = r#"{"Modules": [{"Key": "m", "Source": "github.com/a/b", "Dir": "m"}]}"#;
+    let manifest = (".terraform/modules/modules.json", manifest);
+    assert!(contents(&[call, manifest, ("m/main.tf", "")]).is_ok());
+}
+
+#[test]
 fn files_alone_make_their_own_listings() {
     let push = push(&[("main.tf", ""), ("a/b/one", ""), ("a/two", "")]);
     let list = |path: &str| told(&push, Question::ListDirectory(path.to_owned()));
