@@ -19,7 +19,7 @@ macro_rules! calls {
 }
 
 calls! {
-    // To an executor.
+    // To an executor. A submitter answers `compare`, `read-data` and `import` for its own machine.
     "describe": DescribeRequest => DescribeReply,
     "compare": CompareRequest => CompareReply,
     "read-data": ReadDataRequest => ReadDataReply,
@@ -65,4 +65,6 @@ calls! {
 
     // To a submitter's callback.
     "question": Question => Answer,
+    "machine": MachineRequest => MachineReply,
+    "turn": TurnRequest => TurnReply,
 }

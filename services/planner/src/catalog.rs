@@ -32,13 +32,18 @@ pub(crate) struct Dialect {
     pub(crate) name: String,
     pub(crate) variables: Vec<String>,
     pub(crate) file_settings: Vec<pb::dialect::FileSetting>,
+    pub(crate) needs_machine: bool,
     settings: Schema,
     resources: BTreeMap<String, Schema>,
     data_sources: BTreeMap<String, Schema>,
 }
 
 /// The dialect of each provider of one configuration.
-pub(crate) struct Dialects(HashMap<ProviderSource, Dialect>);
+pub(crate) struct Dialects {
+    chosen: HashMap<ProviderSource, Dialect>,
+    /// About providers and versions that no executor offers. The files can be checked all the same.
+    pub(crate) complaints: Vec<pb::Diagnostic>,
+}
 
 /// A dialect, and the executor that described it.
 type Offer = (String, pb::Dialect);
@@ -74,24 +79,23 @@ impl Catalog {
                 }
             }
         }
-        for requirement in required {
-            match pick(requirement, &offers) {
-                Ok(offer) => drop(choices.insert(&requirement.source, offer)),
-                Err(problem) => {
-                    problems.push(diagnostics::at(Some(&requirement.location), problem))
-                }
-            }
-        }
         if !problems.is_empty() {
             return Err(problems);
+        }
+        let mut complaints = Vec::new();
+        for requirement in required {
+            let (offer, complaint) = pick(requirement, &offers).map_err(|it| vec![it])?;
+            choices.extend(offer.map(|offer| (&requirement.source, offer)));
+            complaints.extend(complaint.map(|it| diagnostics::at(Some(&requirement.location), it)));
         }
         let dialects = choices
             .into_iter()
             .map(|(source, offer)| Ok((source.clone(), Dialect::new(offer)?)));
-        dialects
-            .collect::<Result<_, _>>()
-            .map(Dialects)
-            .map_err(|problem| vec![problem])
+        let chosen = dialects.collect::<Result<_, _>>();
+        Ok(Dialects {
+            chosen: chosen.map_err(|problem| vec![problem])?,
+            complaints,
+        })
     }
 
     /// Listens only until every source is spoken for, so an absent executor delays no one else.
@@ -137,10 +141,11 @@ impl Catalog {
 }
 
 /// The dialect of the locked version, or else the newest that the constraints allow.
+/// If there is none: a complaint, and the newest of all to check the files against.
 fn pick<'a>(
     requirement: &ProviderRequirement,
     offers: &'a [Offer],
-) -> Result<&'a Offer, pb::Diagnostic> {
+) -> Result<(Option<&'a Offer>, Option<pb::Diagnostic>), pb::Diagnostic> {
     let source = requirement.source.to_string();
     let mut candidates = Vec::new();
     for offer in offers
@@ -150,7 +155,7 @@ fn pick<'a>(
         candidates.push((versions(&offer.1)?, offer));
     }
     if candidates.is_empty() {
-        return Err(unsupported_provider(&source, offers));
+        return Ok((None, Some(unsupported_provider(&source, offers))));
     }
     candidates.sort_by(|(a, _), (b, _)| a.start.cmp(&b.start));
     let fitting = candidates
@@ -160,25 +165,27 @@ fn pick<'a>(
             Some(locked) => range.contains(&Version::new(locked.major, locked.minor, locked.patch)),
             None => requirement.allows_any(range.clone()),
         });
-    fitting.map(|(_, offer)| *offer).ok_or_else(|| {
-        let supported: Vec<_> = candidates
-            .iter()
-            .map(|(_, (_, dialect))| describe_versions(dialect))
-            .collect();
-        let (summary, hint) = match &requirement.locked {
-            Some(locked) => (
-                format!("version {locked} of provider `{source}` is not supported"),
-                "lock a supported version in .terraform.lock.hcl",
-            ),
-            None => (
-                format!("no supported version of provider `{source}` meets the constraints"),
-                "allow a supported version in `required_providers`",
-            ),
-        };
-        pb::Diagnostic::error(summary)
-            .with_detail(format!("Supported: {}.", supported.join("; ")))
-            .with_hint(hint)
-    })
+    if let Some((_, offer)) = fitting {
+        return Ok((Some(offer), None));
+    }
+    let supported: Vec<_> = candidates
+        .iter()
+        .map(|(_, (_, dialect))| describe_versions(dialect))
+        .collect();
+    let (summary, hint) = match &requirement.locked {
+        Some(locked) => (
+            format!("version {locked} of provider `{source}` is not supported"),
+            "lock a supported version in .terraform.lock.hcl",
+        ),
+        None => (
+            format!("no supported version of provider `{source}` meets the constraints"),
+            "allow a supported version in `required_providers`",
+        ),
+    };
+    let complaint = pb::Diagnostic::error(summary)
+        .with_detail(format!("Supported: {}.", supported.join("; ")))
+        .with_hint(hint);
+    Ok((candidates.last().map(|(_, offer)| *offer), Some(complaint)))
 }
 
 fn pick_stored<'a>(
@@ -221,6 +228,7 @@ fn describe_versions(dialect: &pb::Dialect) -> String {
     }
 }
 
+/// Only a warning: each use of the provider is an error of its own, and files may name one in vain.
 fn unsupported_provider(source: &str, offers: &[Offer]) -> pb::Diagnostic {
     let mut known: Vec<&str> = offers
         .iter()
@@ -237,7 +245,7 @@ fn unsupported_provider(source: &str, offers: &[Offer]) -> pb::Diagnostic {
         None => "move what uses it to a configuration of its own, and run that with Terraform"
             .to_owned(),
     };
-    pb::Diagnostic::error(format!("provider `{source}` is not supported"))
+    pb::Diagnostic::warning(format!("provider `{source}` is not supported"))
         .with_detail(format!("Supported: {}.", known.join(", ")))
         .with_hint(hint)
 }
@@ -259,6 +267,7 @@ impl Dialect {
             name: dialect.name.clone(),
             variables: dialect.variables.clone(),
             file_settings: dialect.file_settings.clone(),
+            needs_machine: dialect.needs_machine,
             settings: dialect
                 .settings
                 .as_ref()
@@ -280,7 +289,7 @@ impl Dialect {
 
 impl Dialects {
     pub(crate) fn get(&self, source: &ProviderSource) -> Option<&Dialect> {
-        self.0.get(source)
+        self.chosen.get(source)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt::Display;
+use std::str::FromStr;
 
 use prost::Message;
 use underpin_bus::CallError;
@@ -69,6 +70,14 @@ pub(crate) fn with_severity(severity: Severity, mut diagnostic: pb::Diagnostic) 
     diagnostic
 }
 
+pub(crate) fn at_most_a_warning(diagnostic: pb::Diagnostic) -> pb::Diagnostic {
+    if diagnostic.is_error() {
+        with_severity(Severity::Warning, diagnostic)
+    } else {
+        diagnostic
+    }
+}
+
 pub(crate) fn any_error(diagnostics: &[pb::Diagnostic]) -> bool {
     diagnostics.iter().any(pb::Diagnostic::is_error)
 }
@@ -84,6 +93,17 @@ pub(crate) fn malformed(what: &str, error: impl Display) -> pb::Diagnostic {
     pb::Diagnostic::error(format!("{what} cannot be read"))
         .with_detail(error.to_string())
         .with_hint("check that all services run the same release of Underpin")
+}
+
+/// The address that a flag such as `-target` was given.
+pub(crate) fn parse_option<T: FromStr<Err = language::AddressError>>(
+    option: &str,
+    text: &str,
+) -> Result<T, Vec<pb::Diagnostic>> {
+    text.parse().map_err(|error| {
+        let problem = pb::Diagnostic::error(format!("`{option}` needs an address: {error}"));
+        vec![problem.with_hint("quote an address that holds brackets or quotes, for the shell")]
+    })
 }
 
 /// An absent value is null.

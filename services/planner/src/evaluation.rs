@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use underpin_bus::Refusal;
 use underpin_language::{
     self as language, Configuration, Instance, InstanceAddress, ProviderAddress, ProviderSettings,
-    ProviderSource, VariableArgument, Walk,
+    ProviderSource, VariableArgument, Walk, WalkOptions,
 };
 use underpin_proto as pb;
 use underpin_values::Value;
@@ -28,6 +28,7 @@ pub(crate) enum Stage {
 pub(crate) struct Evaluation {
     files: Files,
     walk: Arc<Mutex<Walk>>,
+    kept_outputs: BTreeMap<String, pb::Value>,
 }
 
 /// A configuration with the dialects that it is written in.
@@ -85,7 +86,11 @@ impl Files {
             let mut found = configuration.warnings().to_vec();
             found.extend(language::validate(&configuration, &*dialects, &*bundle));
             let backend = configuration.backend().map(unused_backend);
-            backend.into_iter().chain(from_language(found)).collect()
+            let complaints = dialects.complaints.iter().cloned();
+            complaints
+                .chain(backend)
+                .chain(from_language(found))
+                .collect()
         };
         blocking(&self.bundle, check)
             .await
@@ -93,11 +98,16 @@ impl Files {
     }
 
     /// Begins to evaluate. The diagnostics beside the evaluation are warnings about variables.
-    pub(crate) async fn evaluate(
+    pub(crate) async fn evaluate_with(
         self,
-        arguments: &[pb::VariableArgument],
+        inputs: &pb::Inputs,
     ) -> Result<(Evaluation, Vec<pb::Diagnostic>), Vec<pb::Diagnostic>> {
-        let arguments: Vec<_> = arguments
+        if any_error(&self.dialects.complaints) {
+            return Err(self.dialects.complaints.clone());
+        }
+        let options = walk_options(inputs)?;
+        let arguments: Vec<_> = inputs
+            .variables
             .iter()
             .map(variable_argument)
             .collect::<Result<_, _>>()?;
@@ -109,10 +119,8 @@ impl Files {
         let begin = move || -> Result<_, Vec<language::Diagnostic>> {
             let variables = configuration.variables(&*bundle, &arguments)?;
             let warnings = from_language(variables.warnings());
-            Ok((
-                Walk::new(configuration, dialects, variables, bundle)?,
-                warnings,
-            ))
+            let walk = Walk::with_options(configuration, dialects, variables, bundle, options)?;
+            Ok((walk, warnings))
         };
         let (walk, warnings) = blocking(&self.bundle, begin)
             .await?
@@ -121,6 +129,7 @@ impl Files {
             Evaluation {
                 files: self,
                 walk: Arc::new(Mutex::new(walk)),
+                kept_outputs: inputs.kept_outputs.clone(),
             },
             warnings,
         ))
@@ -137,7 +146,7 @@ impl Evaluation {
     ) -> Result<Self, Vec<pb::Diagnostic>> {
         let bundle = Bundle::new(&planner.bus, &inputs.bundle, submitter, stage);
         let files = Files::load(planner, bundle, &HashMap::new()).await?;
-        let (evaluation, _warnings) = files.evaluate(&inputs.variables).await?;
+        let (evaluation, _warnings) = files.evaluate_with(inputs).await?;
         Ok(evaluation)
     }
 
@@ -176,6 +185,35 @@ impl Evaluation {
             (walk.ready(), from_language(walk.take_diagnostics()))
         };
         blocking(&self.files.bundle, advance).await
+    }
+
+    /// For work that may ask the submitter.
+    pub(crate) async fn with_walk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Walk) -> T + Send + 'static,
+    ) -> Result<T, Vec<pb::Diagnostic>> {
+        let walk = Arc::clone(&self.walk);
+        blocking(&self.files.bundle, move || work(&lock(&walk))).await
+    }
+
+    /// The values of the root module's variables.
+    pub(crate) fn variables(&self) -> BTreeMap<String, Value> {
+        lock(&self.walk).variables()
+    }
+
+    /// Whether the targets, if there are any, take in this stored address.
+    pub(crate) fn is_targeted(&self, address: &InstanceAddress) -> bool {
+        lock(&self.walk).is_targeted(address)
+    }
+
+    /// Whether the files have this instance of a module.
+    pub(crate) fn has_module(&self, module: &language::ModulePath) -> bool {
+        lock(&self.walk).has_module(module)
+    }
+
+    /// Whether a condition or a check cannot be decided before the run.
+    pub(crate) fn awaits_apply(&self) -> bool {
+        lock(&self.walk).awaits_apply()
     }
 
     pub(crate) fn provider_settings(&self, address: &ProviderAddress) -> ProviderSettings {
@@ -217,7 +255,8 @@ impl Evaluation {
             settings: Some((&settings.value).into()),
             environment,
             files,
-            target: String::new(),
+            needs_machine: dialect.needs_machine,
+            ..Default::default()
         })
     }
 
@@ -256,19 +295,33 @@ impl Evaluation {
 
     /// The outputs evaluated so far. As in Terraform, a null output is no output.
     pub(crate) fn outputs(&self) -> pb::Outputs {
-        let outputs = lock(&self.walk).outputs();
-        let values = outputs
-            .into_iter()
-            .filter(|(_, output)| !output.value.is_null())
-            .map(|(name, output)| (name, (&output.value.marked_if(output.sensitive)).into()));
-        pb::Outputs {
-            values: values.collect(),
+        let mut values = self.kept_outputs.clone();
+        for (name, output) in lock(&self.walk).outputs() {
+            if output.value.is_null() {
+                values.remove(&name);
+            } else {
+                values.insert(name, (&output.value.marked_if(output.sensitive)).into());
+            }
         }
+        pb::Outputs { values }
     }
 
     pub(crate) fn is_finished(&self) -> bool {
         lock(&self.walk).is_finished()
     }
+}
+
+fn walk_options(inputs: &pb::Inputs) -> Result<WalkOptions, Vec<pb::Diagnostic>> {
+    let options = inputs.options.clone().unwrap_or_default();
+    let imported = options.imports.iter().map(|import| &import.address);
+    // A destroy follows its targets to what depends on them, which may be anywhere.
+    let targets = options.targets.iter().filter(|_| !inputs.destroy);
+    let targets = (targets.chain(imported)).map(|text| diagnostics::parse_option("-target", text));
+    Ok(WalkOptions {
+        workspace: Some(inputs.workspace.clone()).filter(|name| !name.is_empty()),
+        targets: targets.collect::<Result<_, _>>()?,
+        conditions_only_warn: inputs.destroy || options.refresh_only || !options.imports.is_empty(),
+    })
 }
 
 fn unused_backend((kind, location): (&str, &language::Location)) -> pb::Diagnostic {

@@ -6,9 +6,12 @@
 mod bundle;
 mod catalog;
 mod checkup;
+mod console;
 mod diagnostics;
 mod evaluation;
+mod machine;
 mod plan;
+mod plan_json;
 mod run;
 mod stack;
 mod store;
@@ -103,6 +106,8 @@ pub async fn serve(bus: &Bus, options: Options) -> Result<Running, underpin_bus:
         .on(handler(&planner, evaluation::validate))
         .on(handler(&planner, checkup::checkup))
         .on(handler(&planner, plan::plan))
+        .on(handler(&planner, plan_json::show_plan))
+        .on(handler(&planner, console::console))
         .on(handler(&planner, sweep::sweep));
     let router = stack::route(&planner, router);
     let runs = run::Runs::new(planner);

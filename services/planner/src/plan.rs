@@ -1,12 +1,18 @@
 //! Makes a plan: surveys what is against what the files say, settles who makes way for whom,
 //! orders the work, and says it all in a form fit for people. Nothing here writes.
 
+mod asking;
 mod claims;
+mod details;
 mod finding;
 mod graph;
 #[cfg(test)]
 mod graph_tests;
 mod guard;
+mod inquiry;
+mod lifecycle;
+mod provisioners;
+mod scope;
 mod stored;
 mod subject;
 mod summary;
@@ -22,12 +28,13 @@ use underpin_proto::diagnostic::Severity;
 
 use self::claims::Resolution;
 use self::finding::Finding;
-use self::stored::Stored;
+use self::scope::{Purpose, Scope};
+pub(crate) use self::stored::Stored;
 use self::survey::{Survey, Surveyed};
 use crate::bundle::Bundle;
 use crate::diagnostics::{self, any_error};
 use crate::evaluation::{Files, Stage};
-use crate::{Planner, ticket};
+use crate::{Planner, machine, ticket};
 
 type Problems = Vec<pb::Diagnostic>;
 
@@ -89,7 +96,11 @@ struct Planning<'a> {
 
 impl Planning<'_> {
     async fn make(&mut self) -> Result<pb::Plan, Problems> {
-        let surveyed = self.survey().await?;
+        let scope = Scope::of(self.request)?;
+        let inputs = self.inputs(&scope);
+        let mut surveyed = self.survey(&scope, &inputs).await?;
+        lifecycle::spread_create_before_destroy(&mut surveyed.subjects);
+        self.provision(&mut surveyed).await?;
         let resolution = claims::resolve(&surveyed.subjects);
         self.report(claim_diagnostics(
             &resolution,
@@ -112,21 +123,56 @@ impl Planning<'_> {
             &plan,
         );
 
-        let run_plan = self.run_plan(surveyed, steps, &plan.hash);
+        let key = &self.planner.options.key;
+        if self.request.save {
+            let details = details::of(&surveyed, &stored_outputs, &scope);
+            plan.details = ticket::seal_details(key, &self.request.stack, &details);
+        }
+        let run_plan = self.run_plan(surveyed, steps, inputs, &plan.hash);
         let refreshes = run_plan
             .refresh
             .as_ref()
             .is_some_and(|each| !each.put.is_empty() || !each.remove.is_empty());
-        if plan.open_run.is_empty()
-            && (refreshes || !plan.entries.is_empty() || !plan.outputs.is_empty())
-        {
-            plan.ticket = ticket::seal(&self.planner.options.key, &run_plan);
+        let stores = refreshes || !plan.entries.is_empty() || !plan.outputs.is_empty();
+        // Even a saved plan that does nothing can go stale, and only its ticket can tell.
+        if plan.open_run.is_empty() && (stores || self.request.save) {
+            plan.ticket = ticket::seal(key, &run_plan);
         }
         Ok(plan)
     }
 
-    async fn survey(&mut self) -> Result<Surveyed, Problems> {
-        let stored = Stored::index(self.state).map_err(|problem| vec![problem])?;
+    async fn provision(&self, surveyed: &mut Surveyed) -> Result<(), Problems> {
+        provisioners::attach(surveyed, &Arc::clone(&surveyed.configuration));
+        let mut findings = surveyed.findings.iter();
+        let first = findings.find_map(|each| Some((each, each.change.provisioners.first()?)));
+        let (Some((finding, provisioner)), Some(runner)) = (first, surveyed.providers.last_mut())
+        else {
+            return Ok(());
+        };
+        let placed = self.planner.place(runner, self.request.submitter.as_ref());
+        placed.await.map_err(|problem| {
+            vec![finding.about(pb::Diagnostic {
+                location: provisioner.location.clone(),
+                ..problem
+            })]
+        })
+    }
+
+    /// They are still without the answers of the submitter.
+    fn inputs(&self, scope: &Scope) -> pb::Inputs {
+        let kept = self.state.outputs.clone().filter(|_| scope.is_narrowed());
+        pb::Inputs {
+            variables: self.request.variables.clone(),
+            destroy: self.request.destroy,
+            bundle: Vec::new(),
+            options: self.request.options.clone(),
+            workspace: pb::workspace_of(&self.request.stack).to_owned(),
+            kept_outputs: kept.unwrap_or_default().values,
+        }
+    }
+
+    async fn survey(&mut self, scope: &Scope, inputs: &pb::Inputs) -> Result<Surveyed, Problems> {
+        let mut stored = Stored::index(self.state).map_err(|problem| vec![problem])?;
         let bundle = Bundle::new(
             &self.planner.bus,
             &[],
@@ -135,23 +181,24 @@ impl Planning<'_> {
         );
         let files = Files::load(self.planner, bundle, &stored.dialects()).await?;
         self.report(files.validate().await)?;
-        self.report(
-            guard::lost_state(&files, self.request, self.state)
-                .await
-                .into_iter()
-                .collect(),
-        )?;
-        let (evaluation, warnings) = files.evaluate(&self.request.variables).await?;
+        if scope.purpose != Purpose::Import {
+            let lost = guard::lost_state(&files, self.request, self.state).await;
+            self.report(lost.into_iter().collect())?;
+        }
+        self.report(stored.follow_moves(&files.configuration))?;
+        self.report(scope.split_moves(&stored).into_iter().collect())?;
+        let (evaluation, warnings) = files.evaluate_with(inputs).await?;
         self.report(warnings)?;
-        Survey::new(
+        let outputs = self.state.outputs.clone().unwrap_or_default();
+        let survey = Survey::new(
             self.planner,
             self.request,
+            scope,
             evaluation,
             stored,
             &mut self.diagnostics,
-        )
-        .run()
-        .await
+        );
+        survey.run(outputs).await
     }
 
     fn report(&mut self, diagnostics: Vec<pb::Diagnostic>) -> Result<(), Problems> {
@@ -162,28 +209,29 @@ impl Planning<'_> {
         Ok(())
     }
 
-    fn run_plan(&self, surveyed: Surveyed, steps: Vec<pb::Step>, hash: &str) -> pb::RunPlan {
+    fn run_plan(
+        &self,
+        surveyed: Surveyed,
+        steps: Vec<pb::Step>,
+        inputs: pb::Inputs,
+        hash: &str,
+    ) -> pb::RunPlan {
         let unknown =
             |value| diagnostics::decode(Some(value)).is_ok_and(|value| !value.is_wholly_known());
-        let evaluates = surveyed.outputs.values.values().any(unknown)
-            || surveyed
-                .findings
-                .iter()
-                .any(|each| each.change.deferred && each.change.action() != Action::None);
+        let evaluates = surveyed.awaits_apply
+            || surveyed.outputs.values.values().any(unknown)
+            || surveyed.findings.iter().any(Finding::is_evaluated_in_run);
         let mut refresh = pb::StateChange {
             outputs: Some(surveyed.outputs),
-            ..Default::default()
+            ..surveyed.renames
         };
         let mut plan = pb::RunPlan {
             stack: self.request.stack.clone(),
             hash: hash.to_owned(),
             state_revision: self.state.state_revision,
             inputs: Some(pb::Inputs {
-                variables: self.request.variables.clone(),
-                destroy: self.request.destroy,
                 bundle: surveyed.bundle,
-                options: self.request.options.clone(),
-                ..Default::default()
+                ..inputs
             }),
             providers: surveyed.providers,
             steps,
@@ -200,6 +248,7 @@ impl Planning<'_> {
             }
         }
         plan.refresh = Some(refresh);
+        machine::limit(&mut plan);
         plan
     }
 }

@@ -19,12 +19,20 @@ pub(super) async fn lost_state(
     let evidence = match backend {
         Some((kind, _)) => format!("The files name a `{kind}` backend"),
         None => {
-            let root = files.bundle.directory(".").await.ok()??;
-            root.files.iter().find(|name| *name == TERRAFORM_STATE)?;
-            format!("There is a {TERRAFORM_STATE}")
+            let (folder, path) = match pb::workspace_of(&request.stack) {
+                pb::DEFAULT_WORKSPACE => (".".to_owned(), TERRAFORM_STATE.to_owned()),
+                workspace => {
+                    let folder = format!("{TERRAFORM_STATE}.d/{workspace}");
+                    let path = format!("{folder}/{TERRAFORM_STATE}");
+                    (folder, path)
+                }
+            };
+            let folder = files.bundle.directory(&folder).await.ok()??;
+            folder.files.iter().find(|name| *name == TERRAFORM_STATE)?;
+            format!("There is a {path}")
         }
     };
-    let new = if request.for_apply {
+    let new = if request.for_apply || request.save {
         pb::Diagnostic::error
     } else {
         pb::Diagnostic::warning

@@ -12,6 +12,7 @@ use underpin_values::{Path, Value, View};
 
 use super::finding::Finding;
 use super::graph::has_no_undo;
+use super::subject::Subject;
 use super::survey::Surveyed;
 use crate::diagnostics::decode;
 
@@ -20,11 +21,13 @@ pub(super) fn summarise(
     steps: &[pb::Step],
     stored_outputs: &pb::Outputs,
 ) -> Result<pb::Plan, pb::Diagnostic> {
-    let (changed, unchanged): (Vec<_>, Vec<_>) = surveyed
-        .findings
-        .iter()
-        .partition(|each| each.change.action() != Action::None);
-    let mut entries: Vec<_> = changed.into_iter().map(entry).collect::<Result<_, _>>()?;
+    let all = || surveyed.findings.iter().zip(&surveyed.subjects);
+    // Steps name their changes by position, so those come first.
+    let changed = all().filter(|(each, _)| each.change.action() != Action::None);
+    let restated = all().filter(|(each, _)| each.changes_only_state());
+    let mut entries: Vec<_> = (changed.chain(restated))
+        .map(|(finding, subject)| entry(finding, subject, &surveyed.providers))
+        .collect::<Result<_, _>>()?;
     for step in steps {
         if let (Some(change), Some(work)) = (step.change, &step.work) {
             note_work(&mut entries[change as usize], work, step.phase());
@@ -34,10 +37,7 @@ pub(super) fn summarise(
     Ok(pb::Plan {
         entries,
         outputs: output_differences(stored_outputs, &surveyed.outputs)?,
-        unchanged: unchanged
-            .iter()
-            .filter(|each| each.change.before.is_some())
-            .count() as u32,
+        unchanged: all().filter(|(each, _)| each.is_unchanged()).count() as u32,
         ..Default::default()
     })
 }
@@ -63,7 +63,11 @@ pub(super) fn hash(
     hex::encode(hasher.finalize())
 }
 
-fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
+fn entry(
+    finding: &Finding,
+    subject: &Subject,
+    providers: &[pb::Provider],
+) -> Result<pb::plan::Entry, pb::Diagnostic> {
     let mut differences = finding.differences.clone();
     if finding.change.action() == Action::Create && differences.is_empty() {
         for (step, argument) in finding.arguments.steps() {
@@ -71,16 +75,39 @@ fn entry(finding: &Finding) -> Result<pb::plan::Entry, pb::Diagnostic> {
         }
     }
     Ok(pb::plan::Entry {
-        address: finding.address.clone(),
-        action: finding.change.action,
-        impact: finding.change.impact,
         differences: differences
             .into_iter()
             .map(redacted)
             .collect::<Result<_, _>>()?,
-        owed: is_owed(&finding.change),
-        ..Default::default()
+        on_submitter: is_on_submitter(&finding.change, providers),
+        ..headline(finding, subject)
     })
+}
+
+/// An entry without its differences.
+pub(super) fn headline(finding: &Finding, subject: &Subject) -> pb::plan::Entry {
+    let change = &finding.change;
+    let kinds = change.provisioners.iter().map(|each| each.kind.clone());
+    pb::plan::Entry {
+        address: finding.address.clone(),
+        action: change.action,
+        impact: change.impact,
+        owed: is_owed(change),
+        moved_from: (finding.moved_from().map(ToString::to_string)).unwrap_or_default(),
+        imported: finding.imported.clone().unwrap_or_default(),
+        forgotten: finding.forgotten,
+        vanished: finding.vanished,
+        reason: finding.reason.into(),
+        provisioners: kinds.collect(),
+        create_before_destroy: subject.outlives_creation(),
+        ..Default::default()
+    }
+}
+
+fn is_on_submitter(change: &pb::Change, providers: &[pb::Provider]) -> bool {
+    let runners = change.provisioners.iter().map(|each| each.provider);
+    let mut involved = runners.chain([change.provider]);
+    change.action() != Action::None && involved.any(|index| providers[index as usize].on_submitter)
 }
 
 /// An object that is owed the end of an update is still in use, so nobody has agreed to its going.

@@ -1,84 +1,81 @@
-//! Evaluates the files in waves, and asks the executors about each wave.
-//!
-//! A wave is all that is ready. It takes one request of each kind for each provider
-//! configuration, and these run at once.
+//! Evaluates the files in waves, and asks the executors about each. A wave is all that is ready.
+
+mod imports;
+mod leavers;
+mod recall;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use futures::future::{join, join_all};
 use underpin_language::{
-    Instance, InstanceAddress, Location, Mode, ProviderAddress, ResourceAddress, Schemas,
+    Configuration, Instance, InstanceAddress, Mode, ResourceAddress, Schemas, Trigger,
 };
 use underpin_proto as pb;
 use underpin_proto::Action;
+use underpin_proto::plan::Reason;
 use underpin_values::Value;
 
-use super::Problems;
-use super::finding::{Finding, Inquiry, Via, location_of};
-use super::stored::Stored;
+use super::asking::Providers;
+use super::finding::Finding;
+use super::inquiry::{Inquiry, blame};
+use super::scope::{Purpose, Scope};
+use super::stored::{Stored, StoredObject};
 use super::subject::Subject;
+use super::{Problems, lifecycle};
 use crate::Planner;
-use crate::diagnostics::{self, any_error, decode, malformed};
+use crate::diagnostics::{any_error, at_most_a_warning};
 use crate::evaluation::Evaluation;
 
 pub(super) struct Surveyed {
     /// One of each for every instance and old object. Instances follow all that they depend on.
     pub(super) findings: Vec<Finding>,
     pub(super) subjects: Vec<Subject>,
+    /// What moves do to the records of objects that have no finding.
+    pub(super) renames: pb::StateChange,
     pub(super) providers: Vec<pb::Provider>,
+    pub(super) configuration: Arc<Configuration>,
+    pub(super) variables: BTreeMap<String, Value>,
     pub(super) outputs: pb::Outputs,
+    /// A condition or a check is left to the run.
+    pub(super) awaits_apply: bool,
     pub(super) bundle: Vec<pb::Exchange>,
 }
 
 pub(super) struct Survey<'a> {
-    planner: &'a Planner,
-    request: &'a pb::PlanRequest,
-    session: String,
+    scope: &'a Scope,
     evaluation: Evaluation,
     stored: Stored,
-    providers: Vec<Configured>,
-    provider_indexes: HashMap<ProviderAddress, usize>,
+    providers: Providers<'a>,
     /// The resources and data sources that the run has work for.
     pending: HashSet<ResourceAddress>,
     /// For each data source, the managed resources that it depends on.
     behind_data: HashMap<ResourceAddress, BTreeSet<String>>,
+    /// The positions among the findings of each resource's instances.
+    declared: HashMap<ResourceAddress, Vec<usize>>,
     findings: Vec<Finding>,
     subjects: Vec<Subject>,
     diagnostics: &'a mut Vec<pb::Diagnostic>,
 }
 
-struct Configured {
-    provider: pb::Provider,
-    is_known: bool,
-    /// Of its block, if it has one.
-    location: Option<pb::Location>,
-}
-
-/// What an executor said about a request as a whole.
-#[derive(Default)]
-struct Remarks {
-    target: String,
-    diagnostics: Vec<pb::Diagnostic>,
-}
-
 impl<'a> Survey<'a> {
     pub(super) fn new(
         planner: &'a Planner,
-        request: &'a pb::PlanRequest,
+        request: &pb::PlanRequest,
+        scope: &'a Scope,
         evaluation: Evaluation,
         stored: Stored,
         diagnostics: &'a mut Vec<pb::Diagnostic>,
     ) -> Self {
+        let changes_objects = matches!(scope.purpose, Purpose::Converge | Purpose::Destroy);
+        let writes = request.for_apply && changes_objects;
         Self {
-            planner,
-            request,
-            session: uuid::Uuid::new_v4().to_string(),
+            scope,
             evaluation,
             stored,
-            providers: Vec::new(),
-            provider_indexes: HashMap::new(),
+            providers: Providers::new(planner, request, writes),
             pending: HashSet::new(),
             behind_data: HashMap::new(),
+            declared: HashMap::new(),
             findings: Vec::new(),
             subjects: Vec::new(),
             diagnostics,
@@ -86,28 +83,31 @@ impl<'a> Survey<'a> {
     }
 
     /// It goes on after an error as far as it can, so that one plan names all that is wrong.
-    pub(super) async fn run(mut self) -> Result<Surveyed, Problems> {
-        let mut excused = Vec::new();
-        let mut outputs = pb::Outputs::default();
-        if !self.request.destroy {
-            self.instances().await?;
-            outputs = self.evaluation.outputs();
-        } else if !self.stored.is_empty() {
-            excused = self.recall().await?;
-        }
-        // After an error, an instance that was never reached would pass for an orphan.
+    pub(super) async fn run(mut self, stored_outputs: pb::Outputs) -> Result<Surveyed, Problems> {
+        let purpose = self.scope.purpose;
+        let outputs = match purpose {
+            Purpose::Converge => self.converge().await?,
+            Purpose::Destroy => self.destroy().await?,
+            Purpose::Refresh => self.refresh(stored_outputs).await?,
+            Purpose::Import => self.import_only().await.map(|()| stored_outputs)?,
+        };
         self.stop_on_error()?;
-        self.leavers(excused).await?;
+        self.refuse_twins().await?;
         self.stop_on_error()?;
+        let planned: Vec<_> = self.findings.iter().map(|each| &each.instance).collect();
+        self.diagnostics.extend(self.scope.warnings(&planned));
         Ok(Surveyed {
             findings: self.findings,
             subjects: self.subjects,
-            providers: self
-                .providers
-                .into_iter()
-                .map(|each| each.provider)
-                .collect(),
+            renames: match purpose {
+                Purpose::Import => pb::StateChange::default(),
+                _ => self.stored.into_renames(),
+            },
+            providers: self.providers.into_list(),
+            configuration: Arc::clone(&self.evaluation.files().configuration),
+            variables: self.evaluation.variables(),
             outputs,
+            awaits_apply: purpose == Purpose::Converge && self.evaluation.awaits_apply(),
             bundle: self.evaluation.take_exchanges(),
         })
     }
@@ -120,7 +120,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    async fn instances(&mut self) -> Result<(), Problems> {
+    async fn converge(&mut self) -> Result<pb::Outputs, Problems> {
         let (mut supplied, mut failed) = (Vec::new(), Vec::new());
         loop {
             let (ready, diagnostics) = self
@@ -134,130 +134,90 @@ impl<'a> Survey<'a> {
             let mut wave = Vec::new();
             for instance in ready {
                 let stored = self.stored.take(&instance.address);
-                wave.push(self.inquiry(instance, stored).await?);
+                let import = instance.import.as_ref().filter(|_| stored.is_none());
+                let imported = import.map(|import| import.id.clone());
+                let mut inquiry = self.inquiry(instance, stored).await?;
+                inquiry.finding.imported = imported;
+                wave.push(inquiry);
             }
-            let remarks = self.ask(&mut wave).await;
-            self.diagnostics.extend(remarks);
+            self.import(&mut wave).await;
             (supplied, failed) = (Vec::new(), Vec::new());
-            for inquiry in wave {
-                match self.conclude(inquiry) {
-                    (address, Some(attributes)) => supplied.push((address, attributes)),
-                    (address, None) => failed.push(address),
+            for (address, attributes) in self.settle(wave).await {
+                match attributes {
+                    Some(attributes) => supplied.push((address, attributes)),
+                    None => failed.push(address),
                 }
             }
         }
-        if !self.evaluation.is_finished() && !any_error(self.diagnostics) {
+        // After an error, an instance that was never reached would pass for an orphan.
+        self.stop_on_error()?;
+        if !self.evaluation.is_finished() {
             let problem = pb::Diagnostic::error("the evaluation of the files ended early");
             return Err(vec![problem.with_hint("this is a bug in Underpin")]);
         }
-        Ok(())
-    }
-
-    /// Evaluates the files from stored values, because a destroy needs the providers' settings.
-    ///
-    /// What is not in state or cannot be read is unknown. The errors that follow from that are
-    /// returned instead of reported: they matter only if they keep a provider from being configured.
-    async fn recall(&mut self) -> Result<Problems, Problems> {
-        let mut supplied: Vec<(InstanceAddress, Value)> = Vec::new();
-        let mut excused = Vec::new();
-        let mut guessing = false;
-        loop {
-            guessing |= supplied
-                .iter()
-                .any(|(_, attributes)| !attributes.is_wholly_known());
-            let (ready, diagnostics) = self
-                .evaluation
-                .advance_despite_errors(supplied, Vec::new())
-                .await?;
-            if guessing {
-                &mut excused
-            } else {
-                &mut *self.diagnostics
-            }
-            .extend(diagnostics);
-            if ready.is_empty() {
-                return Ok(excused);
-            }
-            supplied = Vec::new();
-            let mut reads = Vec::new();
-            for instance in ready {
-                if instance.address.mode() == Mode::Data {
-                    reads.push(self.inquiry(instance, None).await?);
-                    continue;
-                }
-                let object = self
-                    .stored
-                    .get(&instance.address)
-                    .and_then(|stored| stored.object.as_ref());
-                let attributes = object.map_or(Ok(Value::UNKNOWN), |object| {
-                    decode(object.attributes.as_ref())
-                });
-                supplied.push((
-                    instance.address,
-                    attributes.map_err(|problem| vec![problem])?,
-                ));
-            }
-            excused.extend(self.ask(&mut reads).await);
-            for read in reads {
-                let attributes = if read.failed() {
-                    Value::UNKNOWN
-                } else {
-                    read.finding.attributes
-                };
-                supplied.push((read.address, attributes));
-                excused.extend(read.diagnostics);
-            }
-        }
-    }
-
-    /// Plans the deletes of all that no instance took: orphans, and what earlier runs deposed.
-    async fn leavers(&mut self, mut excused: Problems) -> Result<(), Problems> {
-        let mut wave = Vec::new();
-        for object in self.stored.take_rest() {
-            let index = self.configure(&object.provider).await?;
-            if let Some(problem) = self.providers[index].cannot_delete(&object.provider) {
-                self.diagnostics.append(&mut excused);
-                self.diagnostics.push(pb::Diagnostic {
-                    address: object.address.to_string(),
-                    ..problem
-                });
-            } else {
-                wave.push(Inquiry::leaving(object, self.via(index)));
-            }
-        }
-        let remarks = self.ask(&mut wave).await;
-        self.diagnostics.extend(remarks);
-        for inquiry in wave {
-            self.conclude(inquiry);
-        }
-        Ok(())
+        let orphans = (self.stored).take_all(|each| self.evaluation.is_targeted(&each.address));
+        self.dismiss(orphans, Vec::new()).await?;
+        Ok(self.evaluation.outputs())
     }
 
     async fn inquiry(
         &mut self,
         instance: Instance,
-        stored: Option<pb::Resource>,
+        stored: Option<StoredObject>,
     ) -> Result<Inquiry, Problems> {
-        let index = self.configure(&instance.provider).await?;
         let dependencies = self.managed_dependencies(&instance);
-        let waits = instance
-            .depends_on
-            .iter()
-            .any(|each| self.pending.contains(each));
-        let source = instance.provider.source.clone();
-        let mut inquiry = Inquiry::declared(instance, stored, self.via(index), dependencies);
+        let reason = match instance.address.mode() {
+            Mode::Managed => self.reason_to_replace(&instance, stored.as_ref()),
+            Mode::Data => self.reason_to_wait(&instance),
+        };
         let schema = self.evaluation.files().dialects.resource(
-            &source,
-            inquiry.address.mode(),
-            inquiry.address.type_name(),
+            &instance.provider.source,
+            instance.address.mode(),
+            instance.address.type_name(),
         );
-        if let (Some(instance), Some(schema)) = (&inquiry.instance, schema) {
-            inquiry.finding.arguments = schema.mark_sensitive(&instance.config);
+        let arguments = schema.map(|schema| schema.mark_sensitive(&instance.config));
+        let awaits_conditions = instance.awaits_conditions;
+        let via = (self.providers).configure(&self.evaluation, &instance.provider);
+        let via = via.await.map_err(|all| blame(all, &instance))?;
+        let mut inquiry = Inquiry::declared(instance, stored, via, dependencies);
+        inquiry.finding.arguments = arguments.unwrap_or_default();
+        if !inquiry.is_data() {
+            inquiry.finding.reason = reason;
+        } else if inquiry.finding.change.deferred {
+            inquiry.defer(Reason::ReadBecauseConfigUnknown, schema);
+        } else if reason != Reason::NoReason {
+            inquiry.defer(reason, schema);
         }
-        if inquiry.is_data() && (waits || inquiry.finding.change.deferred) {
-            inquiry.defer(schema);
-        }
+        inquiry.finding.change.deferred |= awaits_conditions;
         Ok(inquiry)
+    }
+
+    fn reason_to_replace(&self, instance: &Instance, stored: Option<&StoredObject>) -> Reason {
+        let fires = |trigger: &Trigger| {
+            let mut watched = self.declared.get(&trigger.resource).into_iter().flatten();
+            watched.any(|index| lifecycle::fires(trigger, &self.findings[*index]))
+        };
+        if stored.is_some_and(|stored| stored.resource.tainted) {
+            Reason::ReplaceBecauseTainted
+        } else if instance.triggers.iter().any(fires) {
+            Reason::ReplaceByTriggers
+        } else if self.scope.replace.contains(&instance.address) {
+            Reason::ReplaceByRequest
+        } else {
+            Reason::NoReason
+        }
+    }
+
+    /// A data source is not read while the run may yet change what it would find.
+    fn reason_to_wait(&self, instance: &Instance) -> Reason {
+        // All instances of a dependency have taken their objects, so any that is left will go.
+        let will_change =
+            |each: &ResourceAddress| self.pending.contains(each) || self.stored.holds(each);
+        if self.scope.purpose == Purpose::Converge && instance.read_after.iter().any(will_change) {
+            Reason::ReadBecauseDependencyPending
+        } else {
+            Reason::NoReason
+        }
     }
 
     fn managed_dependencies(&mut self, instance: &Instance) -> Vec<String> {
@@ -278,235 +238,42 @@ impl<'a> Survey<'a> {
         managed.into_iter().collect()
     }
 
-    async fn configure(&mut self, address: &ProviderAddress) -> Result<usize, Problems> {
-        if let Some(index) = self.provider_indexes.get(address) {
-            return Ok(*index);
-        }
-        let settings = self.evaluation.provider_settings(address);
-        self.providers.push(Configured {
-            provider: self.evaluation.provider(address).await?,
-            is_known: settings.value.is_wholly_known(),
-            location: settings
-                .location
-                .map(|location| location_of(&location, &settings.value)),
-        });
-        self.provider_indexes
-            .insert(address.clone(), self.providers.len() - 1);
-        Ok(self.providers.len() - 1)
+    /// Asks about a wave, and files the answers. Returns the attributes of each that did not fail.
+    async fn settle(&mut self, mut wave: Vec<Inquiry>) -> Vec<(InstanceAddress, Option<Value>)> {
+        let remarks = self.providers.ask(&mut wave).await;
+        self.diagnostics.extend(remarks);
+        wave.into_iter().map(|each| self.conclude(each)).collect()
     }
 
-    fn via(&self, index: usize) -> Via<'_> {
-        let Configured {
-            provider, is_known, ..
-        } = &self.providers[index];
-        Via {
-            index: index as u32,
-            provider,
-            is_known: *is_known,
-        }
-    }
-
-    /// Returns what was said about whole providers.
-    async fn ask(&mut self, wave: &mut [Inquiry]) -> Vec<pb::Diagnostic> {
-        let mut batches: BTreeMap<usize, Vec<&mut Inquiry>> = BTreeMap::new();
-        for inquiry in wave
-            .iter_mut()
-            .filter(|each| each.subject.action != Action::Read)
-        {
-            batches
-                .entry(inquiry.finding.change.provider as usize)
-                .or_default()
-                .push(inquiry);
-        }
-        let survey = &*self;
-        let mut requests = Vec::new();
-        for (index, batch) in batches {
-            let (data, managed) = batch.into_iter().partition(|each| each.is_data());
-            let provider = &survey.providers[index].provider;
-            requests.push(async move {
-                (
-                    index,
-                    join(
-                        survey.read(provider, data),
-                        survey.compare(provider, managed),
-                    )
-                    .await,
-                )
-            });
-        }
-        let mut diagnostics = Vec::new();
-        for (index, (read, compared)) in join_all(requests).await {
-            let Configured {
-                provider, location, ..
-            } = &mut self.providers[index];
-            for remarks in [read, compared] {
-                if !remarks.target.is_empty() {
-                    provider.target = remarks.target;
-                }
-                let locate = |each| pb::Diagnostic {
-                    location: location.clone(),
-                    ..each
-                };
-                diagnostics.extend(remarks.diagnostics.into_iter().map(locate));
-            }
-        }
-        diagnostics
-    }
-
-    async fn compare(&self, provider: &pb::Provider, batch: Vec<&mut Inquiry>) -> Remarks {
-        if batch.is_empty() {
-            return Remarks::default();
-        }
-        let request = pb::CompareRequest {
-            provider: Some(provider.clone()),
-            session: self.session.clone(),
-            items: batch.iter().map(|each| each.to_compare()).collect(),
-            skip_refresh: self.request.skip_refresh,
-            for_apply: self.request.for_apply,
-        };
-        let reply = self
-            .planner
-            .ask_executor(&provider.executor, &request)
-            .await;
-        let reply = reply.map(|reply| {
-            (
-                Remarks {
-                    target: reply.target,
-                    diagnostics: reply.diagnostics,
-                },
-                reply.comparisons,
-            )
-        });
-        hand_out(reply, batch, Inquiry::compared)
-    }
-
-    async fn read(&self, provider: &pb::Provider, batch: Vec<&mut Inquiry>) -> Remarks {
-        if batch.is_empty() {
-            return Remarks::default();
-        }
-        let request = pb::ReadDataRequest {
-            provider: Some(provider.clone()),
-            session: self.session.clone(),
-            items: batch.iter().map(|each| each.to_read()).collect(),
-        };
-        let reply = self
-            .planner
-            .ask_executor(&provider.executor, &request)
-            .await;
-        let reply = reply.map(|reply| {
-            (
-                Remarks {
-                    target: reply.target,
-                    diagnostics: reply.diagnostics,
-                },
-                reply.items,
-            )
-        });
-        hand_out(reply, batch, Inquiry::read)
-    }
-
-    /// Files an answered inquiry. Returns its attributes, unless it failed.
     fn conclude(&mut self, mut inquiry: Inquiry) -> (InstanceAddress, Option<Value>) {
         let resource = inquiry.address.resource().clone();
+        let stored = inquiry.finding.stored.as_ref();
         // The deletion of what is deposed was approved and committed earlier.
-        if inquiry.subject.is_removed()
-            && !inquiry
-                .finding
-                .stored
-                .as_ref()
-                .is_some_and(pb::Resource::is_deposed)
-        {
-            let protection = self
-                .evaluation
-                .files()
-                .configuration
-                .prevents_destroy(&resource);
-            inquiry
-                .report(protection.map(|block| destroy_prevented(&block, inquiry.subject.action)));
+        if inquiry.subject.is_removed() && !stored.is_some_and(|it| it.resource.is_deposed()) {
+            let configuration = &self.evaluation.files().configuration;
+            let (block, action) = (
+                configuration.prevents_destroy(&resource),
+                inquiry.subject.action,
+            );
+            inquiry.report(block.map(|block| lifecycle::destroy_prevented(&block, action)));
+            inquiry.report(inquiry.finding.imported.is_some().then(imports::replaced));
         }
         let attributes = (!inquiry.failed()).then(|| inquiry.finding.attributes.clone());
         if inquiry.subject.action != Action::None {
-            self.pending.insert(resource);
+            self.pending.insert(resource.clone());
         }
-        self.diagnostics.extend(inquiry.diagnostics);
+        if inquiry.instance.is_some() {
+            let instances = self.declared.entry(resource).or_default();
+            instances.push(self.findings.len());
+        }
+        let diagnostics = inquiry.diagnostics.into_iter();
+        if inquiry.finding.change.only_checked {
+            self.diagnostics.extend(diagnostics.map(at_most_a_warning));
+        } else {
+            self.diagnostics.extend(diagnostics);
+        }
         self.findings.push(inquiry.finding);
         self.subjects.push(inquiry.subject);
         (inquiry.address, attributes)
     }
-}
-
-impl Configured {
-    fn cannot_delete(&self, address: &ProviderAddress) -> Option<pb::Diagnostic> {
-        let problem = if !self.is_known {
-            pb::Diagnostic::error(format!(
-                "the settings of {address} are not known yet, but a delete needs them"
-            ))
-            .with_hint("base them on values that are known before the run")
-        } else if self.location.is_none() && (address.alias.is_some() || !address.module.is_root())
-        {
-            // The environment's defaults would lead to some other target.
-            pb::Diagnostic::error(format!(
-                "the files no longer configure {address}, but a delete needs it"
-            ))
-            .with_hint("put its `provider` block back until its objects are gone")
-        } else {
-            return None;
-        };
-        Some(pb::Diagnostic {
-            location: self.location.clone(),
-            ..problem
-        })
-    }
-}
-
-/// Gives each inquiry its answer, or marks them all as unanswered.
-fn hand_out<A>(
-    reply: Result<(Remarks, Vec<A>), pb::Diagnostic>,
-    batch: Vec<&mut Inquiry>,
-    take: fn(&mut Inquiry, A),
-) -> Remarks {
-    let failure = |problem| {
-        (
-            Remarks {
-                target: String::new(),
-                diagnostics: vec![problem],
-            },
-            Vec::new(),
-        )
-    };
-    let (mut remarks, answers) = reply.unwrap_or_else(failure);
-    if answers.len() != batch.len() && !any_error(&remarks.diagnostics) {
-        let flaw = format!(
-            "It has {} answers to {} questions.",
-            answers.len(),
-            batch.len()
-        );
-        remarks
-            .diagnostics
-            .push(malformed("the executor's reply", flaw));
-    }
-    if any_error(&remarks.diagnostics) {
-        batch
-            .into_iter()
-            .for_each(|inquiry| inquiry.unanswered = true);
-    } else {
-        batch
-            .into_iter()
-            .zip(answers)
-            .for_each(|(inquiry, answer)| take(inquiry, answer));
-    }
-    remarks
-}
-
-fn destroy_prevented(block: &Location, action: Action) -> pb::Diagnostic {
-    let fate = if action == Action::Replace {
-        "replace"
-    } else {
-        "delete"
-    };
-    let problem = pb::Diagnostic::error(format!(
-        "the plan would {fate} an object that has `prevent_destroy`"
-    ))
-    .with_hint("change the files so that it stays, or remove `prevent_destroy`");
-    diagnostics::at(Some(block), problem)
 }

@@ -47,6 +47,7 @@ pub(super) fn describe() -> pb::DescribeReply {
         }],
         resources: [("model_thing".to_owned(), (&thing).into())].into(),
         data_sources: [("model_lookup".to_owned(), (&lookup).into())].into(),
+        ..Default::default()
     };
     pb::DescribeReply {
         dialects: vec![dialect(2), dialect(1)],

@@ -102,13 +102,39 @@ async fn adding_or_removing_count_moves_the_object() {
     let world = World::with(single).await;
     assert_eq!(
         world.show(&world.plan(counted).await),
-        "drop model_thing.a\nstore model_thing.a[0]"
+        "None model_thing.a[0]\ndrop model_thing.a\nstore model_thing.a[0]"
     );
     let world = World::with(counted).await;
     assert_eq!(
         world.show(&world.plan(single).await),
-        "drop model_thing.a[0]\nstore model_thing.a"
+        "None model_thing.a\ndrop model_thing.a[0]\nstore model_thing.a"
     );
+}
+
+#[tokio::test]
+async fn a_deposed_object_follows_a_move_and_blocks_none() {
+    let moved = r#"
+        resource "model_thing" "z" { name = "a" }
+        moved {
+          from = model_thing.a
+          to   = model_thing.z
+        }"#;
+    for address in ["model_thing.a", "model_thing.z"] {
+        let world = World::with(PAIR).await;
+        let deposed = pb::ResourceKey {
+            address: address.to_owned(),
+            deposed: "run-1".to_owned(),
+        };
+        world.outside().state.resources[1].key = Some(deposed.clone());
+        let run = world.run_plan(&world.plan(moved).await);
+        assert_eq!(run.refresh.unwrap().put[0].address(), "model_thing.z");
+        let [delete] = &run.changes[..] else {
+            panic!("{:#?}", run.changes);
+        };
+        assert_eq!(delete.address(), "model_thing.z");
+        let former = Some(deposed).filter(|_| address == "model_thing.a");
+        assert_eq!(delete.moved_from, former);
+    }
 }
 
 #[tokio::test]
@@ -324,7 +350,7 @@ async fn a_provider_brings_its_variables_and_files() {
         .outside()
         .environment
         .insert("MODEL_CA".to_owned(), "ca.pem".to_owned());
-    assert_snapshot!(world.show(&world.plan(PAIR).await), @"Error: the file that `MODEL_CA` names does not exist");
+    assert_snapshot!(world.show(&world.plan(PAIR).await), @"Error: the file that `MODEL_CA` names does not exist (line 2) model_thing.a");
     world.write("ca.pem", "certificate");
     let provider = world.run_plan(&world.plan(PAIR).await).providers.remove(0);
     assert_eq!(provider.environment["MODEL_CA"], "ca.pem");
@@ -363,7 +389,10 @@ async fn the_lock_and_then_the_constraints_pick_the_dialect() {
 #[tokio::test]
 async fn a_provider_is_not_called_unsupported_while_an_executor_is_away() {
     let world = World::among(&["model"], Duration::ZERO).await;
-    assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"Error: provider `hashicorp/other` is not supported (line 1)");
+    assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"
+    Warning: provider `hashicorp/other` is not supported (line 1)
+    Error: the resource type `other_thing` is not supported (line 1)
+    ");
     let world = World::among(&["absent", "model"], Duration::ZERO).await;
     assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"Error: the `absent` executor did not answer");
 }

@@ -1,0 +1,248 @@
+//! The provider configurations of one plan, and the requests to their executors.
+//!
+//! A wave of inquiries takes one request of each kind for each configuration, and these run at once.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::future::{join, join_all};
+use underpin_language::ProviderAddress;
+use underpin_proto as pb;
+use underpin_proto::Action;
+
+use super::Problems;
+use super::inquiry::{Inquiry, Via, location_of};
+use crate::Planner;
+use crate::diagnostics::{any_error, malformed};
+use crate::evaluation::Evaluation;
+
+pub(super) struct Providers<'a> {
+    planner: &'a Planner,
+    submitter: Option<pb::Callback>,
+    /// What all comparisons of the plan have in common.
+    terms: pb::CompareRequest,
+    configured: Vec<Configured>,
+    indexes: HashMap<ProviderAddress, usize>,
+}
+
+struct Configured {
+    provider: pb::Provider,
+    is_known: bool,
+    /// Of its block, if it has one.
+    location: Option<pb::Location>,
+}
+
+/// What an executor said about a request as a whole.
+#[derive(Default)]
+struct Remarks {
+    target: String,
+    diagnostics: Vec<pb::Diagnostic>,
+}
+
+impl<'a> Providers<'a> {
+    /// `writes` says whether the plan will be applied and may change objects.
+    pub(super) fn new(planner: &'a Planner, request: &pb::PlanRequest, writes: bool) -> Self {
+        Self {
+            planner,
+            submitter: request.submitter.clone(),
+            terms: pb::CompareRequest {
+                session: uuid::Uuid::new_v4().to_string(),
+                skip_refresh: request.skip_refresh,
+                for_apply: writes,
+                ..Default::default()
+            },
+            configured: Vec::new(),
+            indexes: HashMap::new(),
+        }
+    }
+
+    pub(super) fn into_list(self) -> Vec<pb::Provider> {
+        let configured = self.configured.into_iter();
+        configured.map(|each| each.provider).collect()
+    }
+
+    pub(super) async fn configure(
+        &mut self,
+        evaluation: &Evaluation,
+        address: &ProviderAddress,
+    ) -> Result<Via<'_>, Problems> {
+        if !self.indexes.contains_key(address) {
+            let settings = evaluation.provider_settings(address);
+            let mut provider = evaluation.provider(address).await?;
+            let placed = self.planner.place(&mut provider, self.submitter.as_ref());
+            placed.await.map_err(|problem| vec![problem])?;
+            self.configured.push(Configured {
+                provider,
+                is_known: settings.value.is_wholly_known(),
+                location: settings
+                    .location
+                    .map(|location| location_of(&location, &settings.value)),
+            });
+            self.indexes
+                .insert(address.clone(), self.configured.len() - 1);
+        }
+        let index = self.indexes[address];
+        let configured = &self.configured[index];
+        Ok(Via {
+            index: index as u32,
+            provider: &configured.provider,
+            is_known: configured.is_known,
+        })
+    }
+
+    /// What keeps `purpose`, such as `a delete`, from reaching objects through a configuration.
+    pub(super) fn obstacle(
+        &self,
+        address: &ProviderAddress,
+        purpose: &str,
+    ) -> Option<pb::Diagnostic> {
+        let configured = &self.configured[*self.indexes.get(address)?];
+        let is_default = address.alias.is_none() && address.module.is_root();
+        let problem = if !configured.is_known {
+            pb::Diagnostic::error(format!(
+                "the settings of {address} are not known yet, but {purpose} needs them"
+            ))
+            .with_hint("base them on values that are known before the run")
+        } else if configured.location.is_none() && !is_default {
+            // The environment's defaults would lead to some other target.
+            pb::Diagnostic::error(format!(
+                "the files no longer configure {address}, but {purpose} needs it"
+            ))
+            .with_hint("put its `provider` block back until its objects are gone")
+        } else {
+            return None;
+        };
+        Some(pb::Diagnostic {
+            location: configured.location.clone(),
+            ..problem
+        })
+    }
+
+    /// Returns what was said about whole providers.
+    pub(super) async fn ask(&mut self, wave: &mut [Inquiry]) -> Vec<pb::Diagnostic> {
+        let mut batches: BTreeMap<usize, Vec<&mut Inquiry>> = BTreeMap::new();
+        for inquiry in wave {
+            if inquiry.subject.action != Action::Read && !inquiry.failed() {
+                let index = inquiry.finding.change.provider as usize;
+                batches.entry(index).or_default().push(inquiry);
+            }
+        }
+        let this = &*self;
+        let mut requests = Vec::new();
+        for (index, batch) in batches {
+            let (data, managed) = batch.into_iter().partition(|each| each.is_data());
+            let provider = &this.configured[index].provider;
+            let both = join(this.read(provider, data), this.compare(provider, managed));
+            requests.push(async move { (index, both.await) });
+        }
+        let mut diagnostics = Vec::new();
+        for (index, (read, compared)) in join_all(requests).await {
+            let Configured {
+                provider, location, ..
+            } = &mut self.configured[index];
+            for remarks in [read, compared] {
+                if !remarks.target.is_empty() {
+                    provider.target = remarks.target;
+                }
+                let locate = |each| pb::Diagnostic {
+                    location: location.clone(),
+                    ..each
+                };
+                diagnostics.extend(remarks.diagnostics.into_iter().map(locate));
+            }
+        }
+        diagnostics
+    }
+
+    async fn compare(&self, provider: &pb::Provider, batch: Vec<&mut Inquiry>) -> Remarks {
+        if batch.is_empty() {
+            return Remarks::default();
+        }
+        let request = pb::CompareRequest {
+            provider: Some(provider.clone()),
+            items: batch.iter().map(|each| each.to_compare()).collect(),
+            ..self.terms.clone()
+        };
+        let reply = self.call(provider, &request).await;
+        let reply = reply.map(|it| (Remarks::new(it.target, it.diagnostics), it.comparisons));
+        hand_out(reply, batch, Inquiry::compared)
+    }
+
+    async fn read(&self, provider: &pb::Provider, batch: Vec<&mut Inquiry>) -> Remarks {
+        if batch.is_empty() {
+            return Remarks::default();
+        }
+        let request = pb::ReadDataRequest {
+            provider: Some(provider.clone()),
+            session: self.terms.session.clone(),
+            items: batch.iter().map(|each| each.to_read()).collect(),
+        };
+        let reply = self.call(provider, &request).await;
+        let reply = reply.map(|it| (Remarks::new(it.target, it.diagnostics), it.items));
+        hand_out(reply, batch, Inquiry::read)
+    }
+
+    /// Looks up an object that exists. `request` is still without its provider.
+    pub(super) async fn import(
+        &self,
+        provider: u32,
+        request: pb::ImportRequest,
+    ) -> Result<pb::ImportReply, pb::Diagnostic> {
+        let provider = &self.configured[provider as usize].provider;
+        let request = pb::ImportRequest {
+            provider: Some(provider.clone()),
+            ..request
+        };
+        self.call(provider, &request).await
+    }
+
+    async fn call<C: pb::Call>(
+        &self,
+        provider: &pb::Provider,
+        request: &C,
+    ) -> Result<C::Reply, pb::Diagnostic> {
+        let submitter = self.submitter.as_ref();
+        self.planner
+            .ask_provider(provider, submitter, request)
+            .await
+    }
+}
+
+impl Remarks {
+    fn new(target: String, diagnostics: Vec<pb::Diagnostic>) -> Self {
+        Self {
+            target,
+            diagnostics,
+        }
+    }
+}
+
+/// Gives each inquiry its answer, or marks them all as unanswered.
+fn hand_out<A>(
+    reply: Result<(Remarks, Vec<A>), pb::Diagnostic>,
+    batch: Vec<&mut Inquiry>,
+    take: fn(&mut Inquiry, A),
+) -> Remarks {
+    let failure = |problem| (Remarks::new(String::new(), vec![problem]), Vec::new());
+    let (mut remarks, answers) = reply.unwrap_or_else(failure);
+    if answers.len() != batch.len() && !any_error(&remarks.diagnostics) {
+        let flaw = format!(
+            "It has {} answers to {} questions.",
+            answers.len(),
+            batch.len()
+        );
+        remarks
+            .diagnostics
+            .push(malformed("the executor's reply", flaw));
+    }
+    if any_error(&remarks.diagnostics) {
+        batch
+            .into_iter()
+            .for_each(|inquiry| inquiry.unanswered = true);
+    } else {
+        batch
+            .into_iter()
+            .zip(answers)
+            .for_each(|(inquiry, answer)| take(inquiry, answer));
+    }
+    remarks
+}
