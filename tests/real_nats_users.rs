@@ -33,6 +33,10 @@ fn a_stack_too_large_for_one_message_lives_within_the_permissions() {
     let ballast: String = (0..20_000).map(|number| format!("{number:x}.")).collect();
     let large = format!(
         r#"resource "terraform_data" "large" {{ input = "{ballast}" }}
+           resource "local_file" "large" {{
+             filename = "large.txt"
+             content  = terraform_data.large.output
+           }}
            output "large" {{ value = terraform_data.large.output }}"#
     );
     scene.write("large.tf", &large);
@@ -42,6 +46,7 @@ fn a_stack_too_large_for_one_message_lives_within_the_permissions() {
     assert_eq!(created.guest("web-1").1["status"], "running");
     assert_eq!(created.vcd_vm("worker-1")["powered_on"], true);
     assert!(scene.run("output -raw large").exits(0).stdout == ballast);
+    assert!(std::fs::read_to_string(scene.path("large.txt")).unwrap() == ballast);
     scene.plan("").exits(0);
     scene.run("destroy -auto-approve").exits(0);
     scene.assert_as_it_began();

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use underpin_lab::Effect;
 
+use crate::real_machine::{AFTER_THE_VMS, traces};
 use crate::support::{Process, Scene, answer, example, http_client, send, wait_until, writes_to};
 
 /// The process, and the link that it prints.
@@ -114,6 +115,19 @@ fn the_console_and_a_terminal_take_turns_with_the_state() {
     assert!(approver.contains("operator"), "{approver}");
     scene.apply("-lock-timeout=10m").exits(0);
     assert_eq!(console.get("")["resources"], 4);
+}
+
+#[test]
+fn files_are_written_and_commands_run_only_once_a_plan_is_approved() {
+    let scene = web_nodes().with("WHO", "console");
+    scene.write("machine.tf", AFTER_THE_VMS);
+    let (_ui, link) = open_console(&scene, "");
+    let console = Console::at(&link);
+    let approval = console.plan();
+    assert_eq!(traces(&scene.path("")), ["", ""]);
+    send(approval);
+    console.wait_for_run("committed");
+    assert_eq!(traces(&scene.path("")), ["built", "console\n"]);
 }
 
 #[test]

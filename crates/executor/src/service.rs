@@ -112,8 +112,12 @@ impl Service {
         planning: Planning<'_>,
         subjects: &[Subject],
     ) -> Result<Compared, Problem> {
+        let dialect = self.usable_dialect(&provider.dialect)?;
+        // The planner only wants to know whether there is a machine.
+        if dialect.needs_machine && subjects.is_empty() {
+            return Ok(Compared::default());
+        }
         if !provider.settings.is_wholly_known() {
-            let dialect = self.usable_dialect(&provider.dialect)?;
             let plan = |subject| self.plan_unconnected(dialect, subject);
             return Ok(Compared {
                 comparisons: subjects.iter().map(plan).collect::<Result<_, _>>()?,

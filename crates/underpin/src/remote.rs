@@ -187,7 +187,7 @@ fn authorities(workspace: &Workspace) -> Result<Option<Vec<Certificate>>> {
     };
     let unusable = format!("cannot use {AUTHORITY}, {}", file.display());
     let pem = submitter::read_file(&workspace.root.join(file)).context(&unusable)?;
-    let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+    let pem = underpin_bus::pem_text(pem);
     match Certificate::from_pem_bundle(pem.as_bytes()) {
         Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates)),
         _ => Err(Failure::new(format!(

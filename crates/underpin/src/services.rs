@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use underpin_bus::Bus;
-use underpin_executor::Executor;
+use underpin_executor::{Executor, Host, Machine};
 use underpin_seal::Key;
 
 use crate::exit::{Failure, Result};
@@ -14,6 +14,7 @@ use crate::workspace::Workspace;
 
 /// The targets' own limits bind long before this does.
 const EXECUTOR_SLOTS: usize = 64;
+const MACHINE_FOLDER: &str = "UNDERPIN_MACHINE_FOLDER";
 
 pub(crate) fn executors() -> [Arc<dyn Executor>; 4] {
     [
@@ -29,6 +30,15 @@ pub(crate) fn executor_names() -> Vec<String> {
         .iter()
         .map(|executor| executor.name().to_owned())
         .collect()
+}
+
+/// What a command itself does for the planner, with local state too: its executors have no machine.
+pub(crate) fn host(workspace: &Workspace) -> Host {
+    let machine = Machine {
+        root: workspace.root.clone(),
+        environment: workspace.environment.clone(),
+    };
+    Host::new([underpin_local_executor::executor()], &machine)
 }
 
 pub(crate) async fn embedded_executor(
@@ -52,11 +62,33 @@ pub(crate) async fn deployed_executor(
     };
     let environment = provider_environment(&*executor, workspace)?;
     let holding = underpin_executor::with_credentials(executor, &environment).await;
-    let executor = holding.map_err(|problem| {
+    let mut executor = holding.map_err(|problem| {
         Failure::new(format!("cannot use this executor's credentials: {problem}"))
             .hint(problem.hint)
     })?;
+    if let Some(machine) = lent_machine(workspace)? {
+        executor = underpin_executor::with_machine(executor, machine);
+    }
     Ok(underpin_executor::serve(bus, executor, options).await?)
+}
+
+/// The service's own machine, if its operator lends it to unattended runs.
+fn lent_machine(workspace: &Workspace) -> Result<Option<Machine>> {
+    let Some(folder) = workspace.setting(MACHINE_FOLDER) else {
+        return Ok(None);
+    };
+    let root = workspace.root.join(folder);
+    if !root.is_dir() {
+        let missing = format!(
+            "{MACHINE_FOLDER} names {}, which is no folder",
+            root.display()
+        );
+        return Err(Failure::new(missing).hint("make that folder, or unset the variable"));
+    }
+    // A command that prints its environment must not put the key in a run's report.
+    let mut environment = workspace.environment.clone();
+    environment.retain(|name, _| !name.starts_with("UNDERPIN_") && !name.starts_with("OTEL_"));
+    Ok(Some(Machine { root, environment }))
 }
 
 fn provider_environment(

@@ -2,9 +2,11 @@
 
 mod patience;
 
+use std::any::Any;
 use std::time::Duration;
 
 use underpin_bus::{Bus, CallError, Identity, Peer, Router, Server};
+use underpin_executor::Host;
 use underpin_proto as pb;
 use underpin_seal::PublicKey;
 
@@ -12,7 +14,7 @@ use crate::embedded::Embedded;
 use crate::exit::{Context, Failure, Result};
 use crate::remote::Remote;
 use crate::workspace::{NATS_URL, URL, Workspace};
-use crate::{nats, submitter, terminal};
+use crate::{nats, services, submitter, terminal};
 pub(crate) use patience::Patience;
 
 pub(crate) const STACK: &str = "UNDERPIN_STACK";
@@ -37,6 +39,7 @@ pub(crate) struct Session {
     bus: Bus,
     callback: pb::Callback,
     _submitter: Server,
+    machine: Host,
     embedded: Option<Embedded>,
     /// Who is missing when a call gets no answer.
     far_end: &'static str,
@@ -105,8 +108,9 @@ impl Session {
             }
         };
         let callback = bus.new_callback();
+        let machine = services::host(workspace);
         let submitter = bus
-            .serve(&Peer::Callback(callback.clone()), submitter)
+            .serve(&Peer::Callback(callback.clone()), machine.route(submitter))
             .await?;
         Ok(Self {
             stack: String::new(),
@@ -114,6 +118,7 @@ impl Session {
             bus,
             callback,
             _submitter: submitter,
+            machine,
             embedded,
             far_end: if workspace.uses_gateway() {
                 "gateway"
@@ -198,6 +203,9 @@ impl Session {
     }
 
     async fn call_within<C: pb::Call>(&self, request: &C, patience: Duration) -> Result<C::Reply> {
+        if let Some(run) = run_ordered_by(request) {
+            self.machine.admit(run);
+        }
         let mut reply = self.bus.call(&Peer::Planner, request).await;
         if matches!(reply, Err(CallError::Nobody | CallError::Lost)) {
             terminal::tell(&format!("Waiting for a {} to answer...\n", self.far_end));
@@ -211,6 +219,12 @@ impl Session {
             reply => reply.context(format!("cannot use the {}", self.far_end)),
         }
     }
+}
+
+/// Only a run that this command starts or steers may write or run anything on this machine.
+fn run_ordered_by(request: &dyn Any) -> Option<&str> {
+    let started = request.downcast_ref().map(|it: &pb::ApplyRequest| &*it.run);
+    started.or(request.downcast_ref().map(|it: &pb::SteerRequest| &*it.run))
 }
 
 pub(crate) fn configure(bus: Bus, workspace: &Workspace) -> Bus {
@@ -229,7 +243,7 @@ pub(crate) fn stack_name(workspace: &Workspace) -> Result<Option<&str>> {
         };
     };
     pb::check_stack_name(name)?;
-    if !workspace.is_deployed() && !workspace.state_folder().exists() {
+    if !workspace.is_deployed() && !workspace.state_folder().exists() && !is_local_workspace(name) {
         return Err(not_local(name));
     }
     Ok(Some(name))
@@ -238,8 +252,12 @@ pub(crate) fn stack_name(workspace: &Workspace) -> Result<Option<&str>> {
 /// Local state has names only if it was restored from a deployment. Under any other name it would
 /// be empty, and an apply would build the stack a second time.
 fn check_local_name(name: Option<&str>, stacks: &[pb::StackSummary]) -> Result<()> {
-    let has = |name| stacks.iter().any(|stack| stack.name == name);
-    match name {
+    let has = |name| {
+        stacks
+            .iter()
+            .any(|stack| pb::base_of(&stack.name) == pb::base_of(name))
+    };
+    match name.filter(|name| !is_local_workspace(name)) {
         Some(name) if !has(name) => Err(not_local(name)),
         None if !stacks.is_empty() && !has(EMBEDDED_STACK) => Err(Failure::new(
             "the local state holds the stacks of a deployment",
@@ -247,6 +265,11 @@ fn check_local_name(name: Option<&str>, stacks: &[pb::StackSummary]) -> Result<(
         .hint("choose one with `-stack`; `underpin stack list` shows them")),
         _ => Ok(()),
     }
+}
+
+/// A workspace of local state needs no restore to exist.
+fn is_local_workspace(name: &str) -> bool {
+    name != EMBEDDED_STACK && pb::base_of(name) == EMBEDDED_STACK
 }
 
 fn not_local(name: &str) -> Failure {

@@ -99,12 +99,17 @@ async fn providers(planner: &Planner, request: pb::CheckupRequest) -> Result<Vec
     if !folder
         .iter()
         .flat_map(|it| &it.files)
-        .any(|name| name.ends_with(".tf"))
+        .any(|name| is_configuration(name))
     {
         return Ok(Vec::new());
     }
     let files = Files::load(planner, bundle, &HashMap::new()).await?;
-    let (mut evaluation, _warnings) = files.evaluate(&request.variables).await?;
+    let inputs = pb::Inputs {
+        variables: request.variables,
+        workspace: request.workspace,
+        ..Default::default()
+    };
+    let (mut evaluation, _warnings) = files.evaluate_with(&inputs).await?;
 
     let mut types: BTreeMap<ProviderAddress, BTreeSet<String>> = BTreeMap::new();
     let mut ready = evaluation.advance(Vec::new()).await?;
@@ -185,4 +190,9 @@ fn check(subject: &str, diagnostics: Problems) -> pb::Check {
         found: String::new(),
         diagnostics,
     }
+}
+
+fn is_configuration(file: &str) -> bool {
+    let file = file.strip_suffix(".json").unwrap_or(file);
+    file.ends_with(".tf") || file.ends_with(".tofu")
 }

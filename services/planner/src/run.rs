@@ -9,6 +9,7 @@ mod evaluator;
 mod examine;
 mod limits;
 mod metrics;
+mod provisioning;
 mod watch;
 
 use std::sync::Arc;
@@ -83,6 +84,20 @@ impl Runs {
             Ok(plan) => plan,
             Err(problem) => return Ok(refused(*problem)),
         };
+        let submitter = request.submitter.as_ref();
+        if let Err(problem) = self.planner.try_machines(&plan, submitter).await {
+            return Ok(refused(problem));
+        }
+        let mut taken = record::Taken {
+            submitter: request.submitter.clone(),
+            ..Default::default()
+        };
+        if request.fresh_credentials {
+            taken.environment = self.fresh_environment(&plan, submitter).await;
+            if let Some(problem) = self.objection(&plan, &taken.environment).await {
+                return Ok(refused(problem));
+            }
+        }
         let (stack, state_revision) = (plan.stack.clone(), plan.state_revision);
         let started = [pb::Record {
             run: request.run.clone(),
@@ -125,7 +140,7 @@ impl Runs {
                 state.revision,
             )
             .await?;
-            driver.take(record::Taken::default());
+            driver.take(taken.clone());
             if self
                 .launch(driver, started.to_vec(), request.submitter.clone())
                 .await?
@@ -189,6 +204,7 @@ impl Runs {
             driver.take(record::Taken {
                 environment,
                 order: request.id.clone(),
+                submitter: request.submitter.clone(),
                 planner: None,
             });
             let verdict = driver.obey(&request);
@@ -234,8 +250,11 @@ impl Runs {
                 return Ok(false);
             };
             let mut driver = self.driver_for(&run).await?;
-            driver.take(record::Taken::default());
-            self.launch(driver, Vec::new(), None).await
+            driver.take(record::Taken {
+                submitter: run.submitter(),
+                ..Default::default()
+            });
+            self.launch(driver, Vec::new(), run.submitter()).await
         };
         match adopt.await {
             Ok(true) => {
@@ -331,6 +350,15 @@ impl Runs {
 }
 
 impl Journalled {
+    /// The latest one, who may well have outlived the run's planner.
+    fn submitter(&self) -> Option<pb::Callback> {
+        let mut records = self.records.iter().rev();
+        records.find_map(|record| match &record.event {
+            Some(record::Event::Taken(taken)) => taken.submitter.clone(),
+            _ => None,
+        })
+    }
+
     fn was_taken_for(&self, order: &str) -> bool {
         !order.is_empty()
             && self.records.iter().any(

@@ -107,10 +107,12 @@ pub(crate) async fn sweep(
 }
 
 async fn sweep_one(planner: &Planner, tombstone: pb::Tombstone) -> (pb::Tombstone, pb::SweepReply) {
-    let executor = tombstone
-        .provider
-        .as_ref()
-        .map_or("", |provider| &provider.executor);
+    let provider = tombstone.provider.as_ref();
+    // That machine is out of reach now, and what ran there ended with its command.
+    if provider.is_some_and(|provider| provider.on_submitter) {
+        return (tombstone, pb::SweepReply::default());
+    }
+    let executor = provider.map_or("", |provider| &provider.executor);
     let request = pb::SweepRequest {
         tombstone: Some(tombstone.clone()),
     };

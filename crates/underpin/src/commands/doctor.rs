@@ -9,7 +9,7 @@ use underpin_proto::{self as pb, Check, Diagnostic};
 use crate::arguments::Variables;
 use crate::exit::{Exit, Failure, Result};
 use crate::render::{self, escape};
-use crate::session::{Purpose, Session};
+use crate::session::{Purpose, STACK, Session};
 use crate::workspace::Workspace;
 use crate::{keys, terminal};
 
@@ -50,6 +50,7 @@ pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<E
         let request = pb::CheckupRequest {
             submitter: session.submitter(),
             variables: arguments.variables.0,
+            workspace: (workspace.text(STACK)?.map_or("", pb::workspace_of)).to_owned(),
         };
         let reply = session
             .bus()

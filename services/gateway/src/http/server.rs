@@ -92,7 +92,7 @@ impl Settings {
 impl Tls {
     fn config(&self) -> Result<RustlsConfig, StartError> {
         let [chain, key] =
-            [&self.certificate_pem, &self.private_key_pem].map(|pem| pem.replace('\u{feff}', ""));
+            [&self.certificate_pem, &self.private_key_pem].map(underpin_bus::pem_text);
         let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>();
         let chain = chain.ok().filter(|chain| !chain.is_empty());
         let chain = chain.ok_or(StartError::Certificate)?;

@@ -1,5 +1,5 @@
 //! The command line's way to the planner: a WebSocket that carries its calls, and the planner's
-//! questions back. A call that is not listed here is refused.
+//! own calls back. A call that is not listed here is refused.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,7 +66,7 @@ async fn carry(api: Api, caller: Caller, socket: WebSocket) {
     let (tunnel, client) = Tunnel::new();
     let callback = api.gateway.bus().new_callback();
     let address = Peer::Callback(callback.clone());
-    let _questions = match api.gateway.bus().serve(&address, questions(client)).await {
+    let _callbacks = match api.gateway.bus().serve(&address, callbacks(&client)).await {
         Ok(server) => server,
         Err(error) => return tracing::warn!(%error, "cannot open a tunnel"),
     };
@@ -85,11 +85,21 @@ async fn carry(api: Api, caller: Caller, socket: WebSocket) {
     }
 }
 
-fn questions(client: FarEnd) -> Router {
-    Router::new().on(move |question: pb::Question| {
+/// The planner's questions, and the work that needs the client's machine.
+fn callbacks(client: &FarEnd) -> Router {
+    fn pass_back<C: Call>(router: Router, client: &FarEnd) -> Router {
         let client = client.clone();
-        async move { Ok(client.call(&question).await?) }
-    })
+        router.on(move |call: C| {
+            let client = client.clone();
+            async move { Ok(client.call(&call).await?) }
+        })
+    }
+    let router = pass_back::<pb::Question>(Router::new(), client);
+    let router = pass_back::<pb::MachineRequest>(router, client);
+    let router = pass_back::<pb::CompareRequest>(router, client);
+    let router = pass_back::<pb::ReadDataRequest>(router, client);
+    let router = pass_back::<pb::ImportRequest>(router, client);
+    pass_back::<pb::TurnRequest>(router, client)
 }
 
 /// Whoever submits files can read any secret and do anything with them, so that takes an admin.
@@ -102,7 +112,7 @@ fn calls(gate: &Arc<Gate>) -> Router {
             false => gate.need(Role::Read, &call.stack, "see state"),
         })
         .allow(|gate, call: &mut pb::SteerRequest| {
-            // A submitter could put other credentials into the run.
+            // A submitter could put other credentials into the run, and gets its commands with their secrets.
             call.submitter = gate.submitter().filter(|_| gate.caller.has(Role::Admin));
             gate.need(Role::Approve, &call.stack, "steer a run")
         })
@@ -115,6 +125,13 @@ fn calls(gate: &Arc<Gate>) -> Router {
             gate.need_anywhere(Role::Admin, "submit files")
         })
         .allow(|gate, call: &mut pb::PlanRequest| {
+            call.submitter = gate.submitter();
+            gate.need(Role::Admin, &call.stack, "submit files")
+        })
+        .allow(|gate, call: &mut pb::ShowPlanRequest| {
+            gate.need(Role::Admin, &call.stack, "see sensitive values")
+        })
+        .allow(|gate, call: &mut pb::ConsoleRequest| {
             call.submitter = gate.submitter();
             gate.need(Role::Admin, &call.stack, "submit files")
         })

@@ -9,13 +9,13 @@ use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 use tracing::Instrument;
 use underpin_bus::{CallError, Peer, Refusal, Router, Server};
-use underpin_proto::{self as pb, record};
+use underpin_proto::{self as pb, record, steer_request::Order};
 use underpin_saga::{Command, Event, Leases, Saga, TICKS_PER_LEASE};
 
 use super::evaluator::{Evaluator, Round};
 use super::limits::{Limits, Turn};
 use super::metrics;
-use crate::{Planner, store::now_millis};
+use crate::{Planner, machine::Machines, store::now_millis};
 
 const FIRST_REST: Duration = Duration::from_millis(100);
 
@@ -25,6 +25,7 @@ enum Message {
     Evaluated(Round),
     Rested(Vec<u32>),
     Turn(Turn),
+    Unattended(Arc<pb::Job>, Box<pb::Diagnostic>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +49,7 @@ pub(super) struct Driver {
     replies: Vec<Box<dyn FnOnce() + Send + Sync>>,
     orders: BTreeSet<String>,
     leases: Leases,
+    machines: Machines,
     /// Unset if the run is the only one, so that the saga's own count is enough.
     limits: Option<Limits>,
     evaluator: Option<Evaluator>,
@@ -103,6 +105,7 @@ impl Driver {
             replies: Vec::new(),
             orders: BTreeSet::new(),
             leases: Leases::default(),
+            machines: Machines::default(),
             limits,
             evaluator: None,
             errands: JoinSet::new(),
@@ -115,6 +118,7 @@ impl Driver {
     }
 
     pub(super) fn take(&mut self, taken: record::Taken) {
+        self.machines.add(taken.submitter.as_ref());
         let planner = Some(self.callback.clone());
         self.saga
             .handle(Event::Taken(record::Taken { planner, ..taken }));
@@ -124,9 +128,14 @@ impl Driver {
         if self.orders.contains(&request.id) {
             return pb::Verdict::default();
         }
-        if let Err(reason) = self.saga.obey(request.order()) {
+        let obeyed = match request.order() {
+            Order::Resume if request.run_again => self.saga.run_again(),
+            order => self.saga.obey(order),
+        };
+        if let Err(reason) = obeyed {
             return super::disobeyed(request, &reason);
         }
+        self.machines.add(request.submitter.as_ref());
         if !request.id.is_empty() {
             self.orders.insert(request.id.clone());
         }
@@ -147,7 +156,7 @@ impl Driver {
     }
 
     async fn work(&mut self, submitter: Option<pb::Callback>) -> Result<(), Halt> {
-        if self.saga.wants_evaluation() {
+        if self.saga.wants_evaluation() || self.saga.wants_preparation() {
             let outbox = self.outbox.clone();
             let deliver = move |round| _ = outbox.send(Message::Evaluated(round));
             let (evaluator, task) = Evaluator::start(&self.planner, &self.saga, submitter, deliver);
@@ -203,6 +212,16 @@ impl Driver {
             Message::Rested(steps) => {
                 for step in steps {
                     self.saga.handle(Event::Rested { step });
+                }
+            }
+            Message::Unattended(job, problem) => {
+                self.leases.withdraw(&job);
+                for task in &job.tasks {
+                    self.saga.handle(Event::Unattended {
+                        step: task.step,
+                        attempt: task.attempt,
+                        problem: problem.clone(),
+                    });
                 }
             }
             Message::Turn(Turn::Start(job)) => self.offer(*job),
@@ -295,6 +314,11 @@ impl Driver {
                         evaluator.supply(address, attributes);
                     }
                 }
+                Command::Prepare(preparation) => {
+                    if let Some(evaluator) = &mut self.evaluator {
+                        evaluator.prepare(*preparation);
+                    }
+                }
             }
         }
         // Steps that were set back together wake together, so that a batch stays one request.
@@ -318,6 +342,9 @@ impl Driver {
 
     /// A job that does not arrive is offered again, so a failure here only delays it.
     fn enqueue(&mut self, job: Arc<pb::Job>) {
+        if job.provider.as_ref().is_some_and(|it| it.on_submitter) {
+            return self.relay(job);
+        }
         let bus = self.planner.bus.clone();
         let enqueue = async move {
             let executor = job
@@ -329,6 +356,18 @@ impl Driver {
             }
         };
         self.errands.spawn(enqueue.instrument(self.span.clone()));
+    }
+
+    fn relay(&mut self, job: Arc<pb::Job>) {
+        let (bus, outbox) = (self.planner.bus.clone(), self.outbox.clone());
+        let machines = self.machines.clone();
+        let relay = async move {
+            let hear = |report| pass_on(&outbox, |reply| Message::Report(report, reply));
+            if let Err(problem) = machines.carry_out(&bus, &job, hear).await {
+                _ = outbox.send(Message::Unattended(job, problem.into()));
+            }
+        };
+        self.errands.spawn(relay.instrument(self.span.clone()));
     }
 }
 

@@ -49,6 +49,8 @@ impl Runs {
         let same_inputs = match (inputs, request.submitter.clone()) {
             (Some(inputs), Some(submitter)) => {
                 (inputs.destroy, &inputs.variables) == (request.destroy, &request.variables)
+                    && inputs.options.clone().unwrap_or_default()
+                        == request.options.clone().unwrap_or_default()
                     && self
                         .answers_alike(&inputs.bundle, &Peer::Callback(submitter))
                         .await?
@@ -144,7 +146,7 @@ impl Runs {
                     value.clone_from(fresh);
                 }
             }
-            if provider == *journalled {
+            if provider == *journalled || provider.on_submitter {
                 continue;
             }
             let nothing = pb::CompareRequest {
@@ -189,9 +191,9 @@ fn essence(mut answer: pb::Answer) -> pb::Answer {
     if let Some(answer::Kind::Directory(directory)) = &mut answer.kind {
         directory.directories.clear();
         directory.files.retain(|name| {
-            [".tf", ".tfvars", ".tfvars.json"]
+            [".tf", ".tofu", ".tfvars"]
                 .iter()
-                .any(|ending| name.ends_with(ending))
+                .any(|ending| name.trim_end_matches(".json").ends_with(ending))
         });
         directory.files.sort();
     }
