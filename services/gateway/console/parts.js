@@ -84,12 +84,15 @@ export function variables(values) {
   return all.length > 0 && h("span.labels", all);
 }
 
-export function totals({ create, update, replace, delete: destroy }) {
+export function totals({ create, update, replace, delete: destroy, moved, imported, forgotten }) {
   const parts = [
     [create, "to add", "good"],
     [update, "to change", "warn"],
     [replace, "to replace", "bad"],
     [destroy, "to destroy", "bad"],
+    [moved, "to move", "plain"],
+    [imported, "to import", "warn"],
+    [forgotten, "to forget", "warn"],
   ];
   return h(
     "span.labels",

@@ -14,13 +14,15 @@ const ACTIONS = {
   replace: ["±", "bad", "will be replaced"],
   delete: ["−", "bad", "will be destroyed"],
   read: ["≤", "plain", "will be read during the run"],
+  none: ["=", "plain", "changes only in state"],
 };
+const FORGOTTEN = [".", "warn", "will leave state, and its object stays"];
 const IMPACT_TONES = { live: "good", restart: "warn", replace: "bad" };
 
 const isFinal = (change) => change.cannot_be_undone.length > 0;
 const destroys = ({ action }) => action === "delete" || action === "replace";
 const restarts = ({ action, impact }) => action === "update" && impact === "restart";
-const gravity = (change) => 4 * isFinal(change) + 2 * destroys(change) + restarts(change);
+const gravity = (change) => 4 * isFinal(change) + 2 * (destroys(change) || change.forgotten) + restarts(change);
 
 export function plan(stack, id) {
   const route = path`/stacks/${stack}/plans/${id}`;
@@ -110,7 +112,7 @@ function changes(plan) {
 
 function change(change) {
   const { address, action, impact } = change;
-  const [sign, tone, fate] = ACTIONS[action] ?? ACTIONS.update;
+  const [sign, tone, fate] = change.forgotten ? FORGOTTEN : (ACTIONS[action] ?? ACTIONS.update);
   return h(
     "article.card.change",
     h(
@@ -122,7 +124,11 @@ function change(change) {
       action === "replace" && label("replace", "bad"),
       isFinal(change) && label("cannot be undone", "grave"),
       change.owed && label("owed by an earlier run", "warn"),
+      change.provisioners.map((kind) => label(kind, "warn")),
+      change.on_submitter && label("on this machine"),
     ),
+    change.moved_from && h("p.dim", "Moved from ", h("code", change.moved_from)),
+    change.imported && h("p.dim", "Imported from ", h("code", change.imported)),
     change.differences.length > 0 && differences(change.differences, action),
     change.parks && h("p.dim", "The old object is parked first, and comes back on a rollback."),
     change.cannot_be_undone.map((loss) => h("p", h("strong.bad", "Cannot be undone: "), loss)),

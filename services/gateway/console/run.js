@@ -3,13 +3,14 @@
 import { call, get, now, path } from "./api.js";
 import { h } from "./dom.js";
 import * as parts from "./parts.js";
-import { badge, link, notice, section } from "./parts.js";
+import { badge, label, link, notice, section } from "./parts.js";
 import { to } from "./place.js";
 import { Timeline } from "./timeline.js";
 import { count, duration, isBusy, verb } from "./words.js";
 
 const ORDERS = {
   resume: ["Resume"],
+  again: ["Run again", "Start the commands that were cut off a second time?", "resume?run_again=true"],
   rollback: ["Roll back", "Undo all that this run has done?"],
   keep: ["Keep", "Commit this run as far as it got? It cannot be rolled back after that."],
 };
@@ -53,8 +54,8 @@ export function run(stack, id) {
   const orders = (names, { button, mayApprove }) =>
     mayApprove &&
     names.map((name) => {
-      const [text, question] = ORDERS[name];
-      return button(text, () => call("POST", `${route}/${name}`), { question, primary: name === "resume" });
+      const [text, question, order = name] = ORDERS[name];
+      return button(text, () => call("POST", `${route}/${order}`), { question, primary: name === "resume" });
     });
 
   function verdict(context) {
@@ -71,7 +72,14 @@ export function run(stack, id) {
     }
     if (!run.report) return null;
     const [tone, text, next, names = []] = VERDICTS[run.status];
-    return notice(tone, [h("strong", text), next && h("p", next)], orders(names, context));
+    const started = run.report.commands;
+    const hasDoubts = run.status === "paused" && started.some(({ result }) => result === "in_doubt");
+    const lasts = run.status === "rolled_back" && started.length > 0;
+    return notice(
+      tone,
+      [h("strong", lasts ? "The run was rolled back, but for what its commands did." : text), next && h("p", next)],
+      orders(hasDoubts ? ["keep", "rollback", "again"] : names, context),
+    );
   }
 
   return {
@@ -111,6 +119,7 @@ export function run(stack, id) {
           ["Report", run.report && !context.me.local && link(`/v1${route}/report`, "Markdown")],
         ),
         h("div", verdict(context), run.report?.causes.map(parts.diagnostic)),
+        h("div", run.report?.warnings.map(parts.diagnostic), commands(run.report?.commands)),
         h("div", items("Left standing", run.report?.left), items("Still owed", run.report?.owed)),
         h(
           "div",
@@ -131,6 +140,28 @@ export function run(stack, id) {
       ];
     },
   };
+}
+
+function commands(all = []) {
+  const card = ({ address, description, result, output, object_removed }) =>
+    h(
+      "article.card.change",
+      h(
+        "header",
+        h("h3.mono", address),
+        h("code", description),
+        label(result.replace("_", " "), result === "succeeded" ? "good" : "bad"),
+        object_removed && label("its object is gone"),
+      ),
+      output && h("p.mono.lines", output),
+    );
+  return (
+    all.length > 0 &&
+    section(
+      "Commands that ran",
+      parts.paged("commands", all, (some) => some.map(card)),
+    )
+  );
 }
 
 const committed = ({ action, operation }) =>

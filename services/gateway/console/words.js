@@ -37,6 +37,7 @@ const VERBS = {
   park: ["parking", "parked", "unparking", "unparked"],
   finish: ["finishing", "finished", "undoing", "undone"],
   delete: ["destroying", "destroyed", "undoing", "undone"],
+  provision: ["provisioning", "provisioned", "undoing", "undone"],
   read: ["reading", "read", "undoing", "undone"],
 };
 

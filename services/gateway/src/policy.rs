@@ -1,7 +1,7 @@
 //! Whether a plan may be applied with nobody looking. No I/O and no clock.
 
 use underpin_language::InstanceAddress;
-use underpin_proto::{self as pb, Action};
+use underpin_proto::{self as pb, Action, plan::Entry};
 
 use crate::stored::{Inbox, Proposal, Rules, Streak, Totals};
 
@@ -28,21 +28,28 @@ impl Rules {
 
 impl Totals {
     pub(crate) fn of(plan: &pb::Plan) -> Self {
-        let count = |action| changes(plan).filter(|it| it.action() == action).count() as u32;
+        let count = |is_one: fn(&Entry) -> bool| count(plan, is_one);
         Self {
-            create: count(Action::Create),
-            update: count(Action::Update),
-            replace: count(Action::Replace),
-            delete: count(Action::Delete),
+            create: count(|it| it.action() == Action::Create),
+            update: count(|it| it.action() == Action::Update),
+            replace: count(|it| it.action() == Action::Replace),
+            delete: count(|it| it.action() == Action::Delete),
+            moved: count(|it| !it.moved_from.is_empty()),
+            imported: count(|it| !it.imported.is_empty()),
+            forgotten: count(|it| it.forgotten),
             unchanged: plan.unchanged,
         }
     }
 }
 
 /// Reading a data source changes nothing.
-pub(crate) fn changes(plan: &pb::Plan) -> impl Iterator<Item = &pb::plan::Entry> {
+pub(crate) fn changes(plan: &pb::Plan) -> impl Iterator<Item = &Entry> {
     let entries = plan.entries.iter();
     entries.filter(|entry| entry.action() != Action::Read)
+}
+
+fn count(plan: &pb::Plan, is_one: impl Fn(&Entry) -> bool) -> u32 {
+    changes(plan).filter(|entry| is_one(entry)).count() as u32
 }
 
 /// Empty if the change may start at once. `latest` is the stack's latest run.
@@ -59,11 +66,17 @@ pub(crate) fn reasons_to_wait(
     } else if inbox.held_revisions.contains(&change.revision) {
         reasons.push("its files have not been approved".to_owned());
     }
-    for (action, verb) in [(Action::Delete, "destroy"), (Action::Replace, "replace")] {
-        // A delete that is owed was committed by an earlier run.
-        let is_new = |entry: &&pb::plan::Entry| !(entry.owed && action == Action::Delete);
-        let entries = changes(plan).filter(|entry| entry.action() == action);
-        match entries.filter(is_new).count() {
+    let totals = Totals::of(plan);
+    // A delete that is owed was committed by an earlier run.
+    let destroyed = count(plan, |it| it.action() == Action::Delete && !it.owed);
+    let weighty = [
+        ("destroy", destroyed),
+        ("replace", totals.replace),
+        ("import", totals.imported),
+        ("forget", totals.forgotten),
+    ];
+    for (verb, count) in weighty {
+        match count {
             0 => {}
             1 => reasons.push(format!("it would {verb} 1 resource")),
             count => reasons.push(format!("it would {verb} {count} resources")),
@@ -91,7 +104,8 @@ impl Streak {
     /// An event does not tell a run's write from a person's, since both may use one NetBox
     /// account. So a loop is known by its shape.
     pub(crate) fn after(before: Option<&Self>, change: &Proposal, plan: &pb::Plan) -> Self {
-        let addresses = changes(plan).map(|entry| &entry.address);
+        let writes = changes(plan).filter(|entry| entry.action() != Action::None);
+        let addresses = writes.map(|entry| &entry.address);
         let written = addresses.filter(|address| is_in_netbox(address));
         let mut streak = Self {
             written: written.take(WRITTEN_MAX).cloned().collect(),

@@ -7,8 +7,9 @@ mod markdown;
 use underpin_proto::{self as pb, Action, Impact, Operation, RunStatus, plan::Entry};
 use underpin_values::Value;
 
+use crate::stored::Totals;
 use markdown::{Page, code, fenced};
-use pb::run_report::Item;
+use pb::run_report::{Command, Item, command};
 
 /// A longer plan names its changes without their arguments, so that more of them fit.
 const DETAILED_ENTRIES_MAX: usize = 40;
@@ -24,7 +25,16 @@ pub fn plan(stack: &str, plan: &pb::Plan) -> String {
         ));
     } else {
         let actions = plan.entries.iter().map(Entry::action);
-        let totals = totals(actions, ["to add", "to change", "to replace", "to destroy"]);
+        let mut totals = totals(actions, ["to add", "to change", "to replace", "to destroy"]);
+        let all = Totals::of(plan);
+        let in_state = [
+            (all.moved, "move"),
+            (all.imported, "import"),
+            (all.forgotten, "forget"),
+        ];
+        for (count, verb) in in_state.into_iter().filter(|(count, _)| *count > 0) {
+            totals += &format!(", {count} to {verb}");
+        }
         page.paragraph(&format!("### {}: a plan with {totals}", code(stack)));
         page.paragraph("This is only a plan. It has changed nothing.");
     }
@@ -62,7 +72,7 @@ pub fn unknown_outcome(stack: &str, run: &str, problems: &[pb::Diagnostic]) -> S
 pub fn run(run: &pb::RunSummary, plan: Option<&pb::Plan>) -> String {
     let nothing = pb::RunReport::default();
     let report = run.report.as_ref().unwrap_or(&nothing);
-    let (verdict, meaning) = verdict(run.status());
+    let (verdict, meaning) = verdict(run.status(), report);
     let mut heading = format!("### {}: {verdict}", code(&run.stack));
     if !report.committed.is_empty() {
         let actions = report.committed.iter().map(Item::action);
@@ -77,6 +87,8 @@ pub fn run(run: &pb::RunSummary, plan: Option<&pb::Plan>) -> String {
     page.list("Left standing", report.left.iter().map(step));
     page.list("Still owed", report.owed.iter().map(step));
     page.list("Why", report.causes.iter().map(problem));
+    page.list("Warnings", report.warnings.iter().map(problem));
+    page.list("Commands that ran", report.commands.iter().map(ran));
     page.list("Undone", report.undone.iter().map(undone));
     page.list("Committed", report.committed.iter().map(committed));
     if let Some(plan) = plan {
@@ -87,7 +99,7 @@ pub fn run(run: &pb::RunSummary, plan: Option<&pb::Plan>) -> String {
     page.finish()
 }
 
-fn verdict(status: RunStatus) -> (&'static str, &'static str) {
+fn verdict(status: RunStatus, report: &pb::RunReport) -> (&'static str, &'static str) {
     match status {
         RunStatus::Committed => ("committed", "Every change was made."),
         RunStatus::CommittedWithOwedWork => (
@@ -97,6 +109,10 @@ fn verdict(status: RunStatus) -> (&'static str, &'static str) {
         RunStatus::Kept => (
             "kept as far as it got",
             "The run did not finish, and an operator committed what had succeeded.",
+        ),
+        RunStatus::RolledBack if !report.commands.is_empty() => (
+            "failed and rolled back",
+            "Nothing was committed, but what its commands did was not undone.",
         ),
         RunStatus::RolledBack => (
             "failed and rolled back",
@@ -182,7 +198,8 @@ fn step(step: &Item) -> String {
         Operation::Create => "its creation",
         Operation::Update => "its update",
         Operation::Park => "its parking",
-        Operation::Finish => "the last part of its update",
+        Operation::Finish => "the last part of its change",
+        Operation::Provision => "its provisioner",
         Operation::Delete => "its deletion",
         Operation::Read | Operation::Barrier => "its reading",
     };
@@ -194,6 +211,22 @@ fn step(step: &Item) -> String {
         ),
         None => item(step, operation),
     }
+}
+
+/// Without what it printed, which nobody has checked for secrets, and a report gets published.
+fn ran(command: &Command) -> String {
+    let result = match command.result() {
+        command::Result::Succeeded => "succeeded",
+        command::Result::Failed => "failed",
+        command::Result::InDoubt => "**was cut off, and its outcome is not known**",
+    };
+    let (address, what) = (code(&command.address), code(&command.description));
+    let removed = if command.object_removed {
+        "; its object is gone"
+    } else {
+        ""
+    };
+    format!("{address}: {what} {result}{removed}")
 }
 
 fn undone(step: &Item) -> String {
@@ -220,6 +253,7 @@ fn committed(change: &Item) -> String {
 fn planned_changes(page: &mut Page, plan: &pb::Plan) {
     let loses = |entry: &&Entry| {
         matches!(entry.action(), Action::Replace | Action::Delete)
+            || entry.forgotten
             || !entry.cannot_be_undone.is_empty()
     };
     let entry = |each| entry(each, plan.entries.len() <= DETAILED_ENTRIES_MAX);
@@ -238,7 +272,10 @@ fn entry(entry: &Entry, in_detail: bool) -> String {
     let action = match (entry.action(), entry.impact()) {
         (Action::Create, _) => "create",
         (Action::Update, Impact::Restart) => "update, with a restart",
-        (Action::Update | Action::None, _) => "update",
+        (Action::Update, _) => "update",
+        (Action::None, _) if entry.forgotten => "forget, and leave its object alone",
+        (Action::None, _) if entry.vanished => "drop from state, since its object is gone",
+        (Action::None, _) => "change state only",
         (Action::Replace, _) => "replace",
         (Action::Delete, _) => "destroy",
         (Action::Read, _) => "read during the run",
@@ -246,6 +283,18 @@ fn entry(entry: &Entry, in_detail: bool) -> String {
     let mut text = format!("{}: {action}", code(&entry.address));
     if entry.owed {
         text += ", owed by an earlier run";
+    }
+    if !entry.moved_from.is_empty() {
+        text += &format!("; moved from {}", code(&entry.moved_from));
+    }
+    if !entry.imported.is_empty() {
+        text += &format!("; imported from {}", code(&entry.imported));
+    }
+    if !entry.provisioners.is_empty() {
+        text += &format!("; runs {}", code(&entry.provisioners.join(", ")));
+    }
+    if entry.on_submitter {
+        text += "; uses the machine that applies it";
     }
     for loss in &entry.cannot_be_undone {
         text += &format!("; **cannot be undone:** {}", code(loss));

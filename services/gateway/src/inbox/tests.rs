@@ -325,3 +325,33 @@ async fn a_sensitive_value_is_never_shown() {
     assert_eq!(gateway.proposal("web", 1).await.unwrap().0.values, hidden);
     assert_eq!(gateway.status("web").await.unwrap().open[0].values, hidden);
 }
+
+#[test]
+fn importing_and_forgetting_wait_for_approval_and_moving_does_not() {
+    let reasons = |entry: pb::plan::Entry| {
+        let change = Proposal {
+            rules: Some(Rules::default()),
+            ..Default::default()
+        };
+        let plan = pb::Plan {
+            entries: vec![entry],
+            ..Default::default()
+        };
+        crate::policy::reasons_to_wait(&Inbox::default(), &change, &plan, None)
+    };
+    let imported = pb::plan::Entry {
+        imported: "104".into(),
+        ..Default::default()
+    };
+    assert_eq!(reasons(imported), ["it would import 1 resource"]);
+    let forgotten = pb::plan::Entry {
+        forgotten: true,
+        ..Default::default()
+    };
+    assert_eq!(reasons(forgotten), ["it would forget 1 resource"]);
+    let moved = pb::plan::Entry {
+        moved_from: "terraform_data.old".into(),
+        ..Default::default()
+    };
+    assert!(reasons(moved).is_empty());
+}

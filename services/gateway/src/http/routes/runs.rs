@@ -39,6 +39,14 @@ struct Position {
     cursor: u32,
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Doubts {
+    /// Run the commands whose outcome is not known a second time.
+    #[serde(default)]
+    run_again: bool,
+}
+
 /// A stack's history
 #[utoipa::path(get, path = "/v1/stacks/{stack}/runs", security(("token" = ["read"])),
     params(StackPath), responses((status = 200, description = "The runs", body = Runs)))]
@@ -95,26 +103,37 @@ async fn report_run(
 
 /// Try a halted run's failed steps or undos again
 #[utoipa::path(post, path = "/v1/stacks/{stack}/runs/{run}/resume", security(("token" = ["approve"])),
-    params(RunPath), responses((status = 204, description = "The run goes on")))]
-async fn resume_run(api: State<Api>, caller: Caller, path: Path<RunPath>) -> Result<StatusCode> {
-    steer(&api, &caller, &path, Order::Resume).await
+    params(RunPath, Doubts), responses((status = 204, description = "The run goes on")))]
+async fn resume_run(
+    api: State<Api>,
+    caller: Caller,
+    path: Path<RunPath>,
+    Query(doubts): Query<Doubts>,
+) -> Result<StatusCode> {
+    steer(&api, &caller, &path, Order::Resume, doubts).await
 }
 
 /// Undo a run that has not committed
 #[utoipa::path(post, path = "/v1/stacks/{stack}/runs/{run}/rollback", security(("token" = ["approve"])),
     params(RunPath), responses((status = 204, description = "The rollback has begun")))]
 async fn roll_back_run(api: State<Api>, caller: Caller, path: Path<RunPath>) -> Result<StatusCode> {
-    steer(&api, &caller, &path, Order::RollBack).await
+    steer(&api, &caller, &path, Order::RollBack, Doubts::default()).await
 }
 
 /// Commit what stands of a halted run
 #[utoipa::path(post, path = "/v1/stacks/{stack}/runs/{run}/keep", security(("token" = ["approve"])),
     params(RunPath), responses((status = 204, description = "The run is being kept")))]
 async fn keep_run(api: State<Api>, caller: Caller, path: Path<RunPath>) -> Result<StatusCode> {
-    steer(&api, &caller, &path, Order::Keep).await
+    steer(&api, &caller, &path, Order::Keep, Doubts::default()).await
 }
 
-async fn steer(api: &Api, caller: &Caller, path: &RunPath, order: Order) -> Result<StatusCode> {
+async fn steer(
+    api: &Api,
+    caller: &Caller,
+    path: &RunPath,
+    order: Order,
+    doubts: Doubts,
+) -> Result<StatusCode> {
     let run = find(api, path).await?;
     let request = pb::SteerRequest {
         stack: run.stack,
@@ -122,6 +141,7 @@ async fn steer(api: &Api, caller: &Caller, path: &RunPath, order: Order) -> Resu
         order: order.into(),
         submitter: None,
         id: format!("{:016x}", rand::random::<u64>()),
+        run_again: doubts.run_again,
     };
     let verdict = api.gateway.planner(&request).await?;
     if verdict.diagnostics.iter().any(pb::Diagnostic::is_error) {

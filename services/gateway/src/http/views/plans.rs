@@ -57,6 +57,10 @@ struct Totals {
     replace: u32,
     delete: u32,
     unchanged: u32,
+    /// These three also count under their action, if they have one.
+    moved: u32,
+    imported: u32,
+    forgotten: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,7 +81,10 @@ pub(crate) struct Plan {
 #[derive(Serialize, ToSchema)]
 struct Change {
     address: String,
+    /// `none` if only state changes.
     action: Action,
+    /// Terraform's `action_reason`, such as `replace_by_triggers`.
+    reason: Option<String>,
     impact: Impact,
     differences: Vec<Difference>,
     /// What is lost before the commit, so that a rollback cannot bring it back.
@@ -88,6 +95,16 @@ struct Change {
     parks: bool,
     /// An earlier run could not finish it.
     owed: bool,
+    /// The address that state has for it now.
+    moved_from: Option<String>,
+    /// The id by which it is adopted.
+    imported: Option<String>,
+    /// It leaves state, and its object stays.
+    forgotten: bool,
+    /// The kinds of those that will run, in order.
+    provisioners: Vec<String>,
+    /// It uses the machine on which `underpin ui` runs.
+    on_submitter: bool,
 }
 
 /// Values are spelled as in the files, or are `(sensitive value)` or `(known after apply)`.
@@ -145,6 +162,9 @@ impl PlanSummary {
                 replace: totals.replace,
                 delete: totals.delete,
                 unchanged: totals.unchanged,
+                moved: totals.moved,
+                imported: totals.imported,
+                forgotten: totals.forgotten,
             },
             reasons: proposal.reasons.clone(),
             decided_by: text(&proposal.decided_by),
@@ -182,8 +202,10 @@ impl Plan {
 
 impl Change {
     fn new(entry: pb::plan::Entry) -> Result<Self, Malformed> {
+        let reason = Some(entry.reason()).filter(|&it| it != pb::plan::Reason::NoReason);
         Ok(Self {
             action: entry.action().into(),
+            reason: reason.map(|it| it.as_str_name().to_lowercase()),
             impact: entry.impact().into(),
             differences: entry
                 .differences
@@ -195,6 +217,11 @@ impl Change {
             after_commit: entry.after_commit,
             parks: entry.parks,
             owed: entry.owed,
+            moved_from: text(&entry.moved_from),
+            imported: text(&entry.imported),
+            forgotten: entry.forgotten,
+            provisioners: entry.provisioners,
+            on_submitter: entry.on_submitter,
         })
     }
 }

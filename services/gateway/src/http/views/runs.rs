@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 
 use super::{Action, Diagnostic, RunStatus, Time, all, text, time, words};
 
-words!(Operation for pb::Operation: Barrier, Create, Update, Park, Finish, Delete, Read);
+words!(Operation for pb::Operation: Barrier, Create, Update, Park, Finish, Delete, Read, Provision);
+words!(CommandResult for pb::run_report::command::Result: Succeeded, Failed, InDoubt);
 words!(EventKind for Kind: StepStarted, StepDone, StepWillRetry, StepFailed, RollingBack, Committed, PickedUp);
 
 #[derive(Serialize, ToSchema)]
@@ -42,6 +43,21 @@ struct Report {
     left: Vec<ReportItem>,
     /// Steps that the next apply will try again.
     owed: Vec<ReportItem>,
+    /// The provisioners that were started. No rollback undoes them.
+    commands: Vec<Command>,
+    warnings: Vec<Diagnostic>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Command {
+    address: String,
+    description: String,
+    on_destroy: bool,
+    result: CommandResult,
+    /// The end of what it printed.
+    output: String,
+    /// The object that it ran for no longer exists.
+    object_removed: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -80,6 +96,8 @@ struct Event {
     step: Option<u32>,
     undo: bool,
     text: String,
+    /// What the step's provisioner printed.
+    output: Option<String>,
 }
 
 impl Run {
@@ -106,6 +124,8 @@ impl Run {
             undone: all(&report.undone),
             left: all(&report.left),
             owed: all(&report.owed),
+            commands: all(&report.commands),
+            warnings: all(&report.warnings),
         });
         Self {
             report,
@@ -143,6 +163,19 @@ impl From<&pb::run_report::Item> for ReportItem {
     }
 }
 
+impl From<&pb::run_report::Command> for Command {
+    fn from(command: &pb::run_report::Command) -> Self {
+        Self {
+            address: command.address.clone(),
+            description: command.description.clone(),
+            on_destroy: command.on_destroy,
+            result: command.result().into(),
+            output: command.output.clone(),
+            object_removed: command.object_removed,
+        }
+    }
+}
+
 impl From<&pb::watch_reply::Event> for Event {
     fn from(event: &pb::watch_reply::Event) -> Self {
         let is_of_run = matches!(
@@ -155,6 +188,7 @@ impl From<&pb::watch_reply::Event> for Event {
             step: (!is_of_run).then_some(event.step),
             undo: event.undo,
             text: event.text.clone(),
+            output: text(&event.output),
         }
     }
 }
