@@ -158,7 +158,7 @@ impl Call<'_> {
 /// The result of a call whose question did not get the kind of answer it asked for.
 pub(crate) fn unanswered(answer: &Answer, returns: Type) -> Outcome {
     match answer {
-        Answer::Unknown => Ok(Value::unknown(returns)),
+        Answer::Unknown => Ok(Value::unknown(returns).never_null()),
         _ => Err(Fault::new(
             "the function was given the wrong kind of input, which is a bug in Underpin",
         )),

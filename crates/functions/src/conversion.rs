@@ -21,6 +21,8 @@ pub(crate) fn functions() -> Vec<Function> {
         unary("sensitive", |call| Ok(call.value(0).marked())),
         unary("nonsensitive", |call| Ok(call.value(0).unmarked())),
         unary("issensitive", issensitive),
+        // No value is ephemeral here, so none has to become null.
+        unary("ephemeralasnull", |call| Ok(call.value(0).clone())),
     ]
 }
 

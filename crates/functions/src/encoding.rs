@@ -1,13 +1,16 @@
 //! Base64, URL and CSV encodings.
 
+use std::io::Read;
+
 use base64::Engine;
+use base64::engine::{GeneralPurpose, general_purpose};
 use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use underpin_values::{Type, Value};
 
 use crate::call::{Call, Fault, Outcome};
-use crate::{Function, limits};
+use crate::{Function, gzip, limits};
 
 const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -22,7 +25,12 @@ pub(crate) fn functions() -> Vec<Function> {
         unary("base64encode", |call| {
             Ok(BASE64_STANDARD.encode(call.text(0)).into())
         }),
-        unary("base64decode", base64decode),
+        unary("base64decode", |call| decoded_text(base64_argument(call)?)),
+        unary("base64gzip", |call| {
+            let packed = gzip::compress(call.text(0).as_bytes());
+            Ok(BASE64_STANDARD.encode(packed).into())
+        }),
+        unary("base64gunzip", base64gunzip),
         unary("urlencode", |call| {
             Ok(utf8_percent_encode(call.text(0), ESCAPED_IN_QUERY)
                 .to_string()
@@ -34,15 +42,30 @@ pub(crate) fn functions() -> Vec<Function> {
     ]
 }
 
-fn decoded_text(bytes: Vec<u8>) -> Outcome {
+pub(crate) fn decoded_text(bytes: Vec<u8>) -> Outcome {
     String::from_utf8(bytes)
         .map(Value::from)
         .map_err(|_| Fault::at(0, "the decoded bytes are not UTF-8 text"))
 }
 
-fn base64decode(call: &Call) -> Outcome {
-    let bytes = BASE64_STANDARD.decode(call.document(0).replace(['\r', '\n'], ""));
-    decoded_text(bytes.map_err(|cause| Fault::at(0, "the text is not valid Base64").detail(cause))?)
+/// The bytes that the first argument spells.
+pub(crate) fn base64_argument(call: &Call) -> Outcome<Vec<u8>> {
+    const LENIENT: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        general_purpose::PAD.with_decode_allow_trailing_bits(true),
+    );
+    let bytes = LENIENT.decode(call.document(0).replace(['\r', '\n'], ""));
+    bytes.map_err(|cause| Fault::at(0, "the text is not valid Base64").detail(cause))
+}
+
+fn base64gunzip(call: &Call) -> Outcome {
+    let (packed, mut bytes) = (base64_argument(call)?, Vec::new());
+    flate2::read::MultiGzDecoder::new(&packed[..])
+        .take(limits::MAX_TEXT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| Fault::at(0, "the bytes are not valid gzip").detail(cause))?;
+    limits::check_text(bytes.len())?;
+    decoded_text(bytes)
 }
 
 fn urldecode(call: &Call) -> Outcome {

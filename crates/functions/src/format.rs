@@ -135,6 +135,7 @@ impl<'a> Directive<'a> {
         if self.verb == 'v' {
             return Ok(self.pad_text(match value.view() {
                 View::String(text) if !self.has('#') => text.to_owned(),
+                View::Number(number) if !self.has('#') && !number.is_finite() => number.to_string(),
                 View::Number(number) if !self.has('#') => {
                     let sign = if number.is_negative() { "-" } else { "" };
                     sign.to_owned() + &general(number.abs().as_decimal(), None)
@@ -181,7 +182,7 @@ impl<'a> Directive<'a> {
         };
         let (integer, _) = number
             .abs()
-            .as_decimal()
+            .to_exact_decimal()
             .with_scale(0)
             .into_bigint_and_exponent();
         let digits = format!(
@@ -198,8 +199,12 @@ impl<'a> Directive<'a> {
     }
 
     fn fraction(&self, number: &Number) -> String {
-        let size = number.as_decimal().abs();
+        if !number.is_finite() {
+            return self.pad_text(number.to_string());
+        }
+        let size = number.abs().to_exact_decimal();
         let digits = match self.verb {
+            'g' | 'G' if self.precision.is_none() => general(number.abs().as_decimal(), None),
             'f' => size
                 .with_scale_round(self.precision.unwrap_or(6) as i64, RoundingMode::HalfEven)
                 .to_plain_string(),

@@ -134,7 +134,7 @@ impl Function {
                 context,
             })?
         } else {
-            Value::unknown(self.returns.clone())
+            Value::unknown(self.returns.clone()).never_null()
         };
         limits::check_result(&result)?;
         Ok(result.marked_if(sensitive))

@@ -22,6 +22,9 @@ pub(crate) fn functions() -> Vec<Function> {
 /// JSON that is safe inside HTML, byte for byte as Terraform writes it.
 pub(crate) fn encode(value: &Value) -> Outcome<String> {
     limits::check_spelled(value)?;
+    if !is_finite(value) {
+        return Err(Fault::new("JSON has no way to write infinity"));
+    }
     let mut text = value
         .to_json_text()
         .map_err(|_| Fault::new("the value is not known yet"))?;
@@ -29,6 +32,10 @@ pub(crate) fn encode(value: &Value) -> Outcome<String> {
         text = text.replace(character, &format!("\\u{:04x}", u32::from(character)));
     }
     Ok(text)
+}
+
+fn is_finite(value: &Value) -> bool {
+    value.as_number().is_none_or(Number::is_finite) && value.members().all(is_finite)
 }
 
 fn decode(call: &Call) -> Outcome {

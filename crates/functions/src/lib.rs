@@ -5,11 +5,15 @@
 //! the evaluator.
 
 mod call;
+mod charset;
 mod conversion;
+mod crypto;
+mod defaults;
 mod encoding;
 mod file;
 mod format;
 mod function;
+mod gzip;
 mod hash;
 mod host;
 mod json;
@@ -35,7 +39,10 @@ pub use host::{Answer, Context, Entry, Host, Question};
 
 static LIBRARY: LazyLock<BTreeMap<&'static str, Function>> = LazyLock::new(|| {
     let groups = [
+        charset::functions(),
         conversion::functions(),
+        crypto::functions(),
+        defaults::functions(),
         encoding::functions(),
         file::functions(),
         format::functions(),

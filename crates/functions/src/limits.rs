@@ -4,7 +4,7 @@ use underpin_values::Value;
 
 use crate::call::{Fault, Outcome};
 
-const MAX_TEXT_BYTES: usize = 16 << 20;
+pub(crate) const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_ELEMENTS: usize = 1_000_000;
 
 pub(crate) fn check_text(bytes: usize) -> Outcome<()> {

@@ -47,7 +47,7 @@ fn in_floats(call: &Call, operation: fn(f64, f64) -> f64) -> Outcome {
     ));
     result
         .map(Value::from)
-        .map_err(|_| Fault::new("the result is not a finite number"))
+        .map_err(|_| Fault::new("the result is not a number"))
 }
 
 fn parseint(call: &Call) -> Outcome {
@@ -76,8 +76,8 @@ fn parseint(call: &Call) -> Outcome {
             .to_digit(36)
             .map(|digit| i64::from(digit) + capital);
         size = size * base + digit.filter(|digit| *digit < base).ok_or_else(malformed)?;
-        if size.bits() > 511 {
-            return Err(Fault::at(0, "the number exceeds the limit of 511 bits"));
+        if size.bits() > 512 {
+            return Err(Fault::at(0, "the number exceeds the limit of 512 bits"));
         }
     }
     Ok(Number::from_decimal(if text.starts_with('-') { -size } else { size }.into())?.into())

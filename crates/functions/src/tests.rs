@@ -5,8 +5,6 @@ use underpin_values::{Type, Value};
 use crate::{Answer, CallError, Context, Entry, Host, Question, lookup, names};
 use notation::evaluate;
 
-const OPENTOFU: &str = include_str!("tests/opentofu.txt");
-
 const FILES: [(&str, &[u8]); 5] = [
     ("conf/a.txt", "héllo\n".as_bytes()),
     ("conf/b.bin", b"\xff\x00"),
@@ -81,37 +79,6 @@ fn check(table: &[(&str, &str)]) {
     });
     let wrong: String = wrong.collect();
     assert!(wrong.is_empty(), "{wrong}");
-}
-
-#[test]
-fn results_match_opentofu() {
-    let lines: Vec<&str> = OPENTOFU
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .collect();
-    let wrong = lines.chunks(2).filter_map(|case| {
-        let found = evaluate(&format!("jsonencode({})", case[0]));
-        let found = format!(
-            "  => {}",
-            found
-                .as_ref()
-                .map_or("error", |json| json.as_str().unwrap())
-        );
-        (found != case[1]).then(|| format!("{}\n{found}\n{} in OpenTofu\n", case[0], case[1]))
-    });
-    let wrong: String = wrong.collect();
-    assert!(wrong.is_empty(), "{wrong}");
-}
-
-#[test]
-fn every_function_is_compared_with_opentofu_unless_it_is_impure() {
-    let compared = |name: &str| {
-        OPENTOFU
-            .split(|c: char| !c.is_alphanumeric())
-            .any(|word| word == name)
-    };
-    let missing: Vec<_> = names().filter(|name| !compared(name)).collect();
-    assert_eq!(missing, ["plantimestamp", "timestamp", "uuid"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bigdecimal::ToPrimitive;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use regex::Regex;
@@ -178,15 +179,8 @@ fn duration(text: &str) -> Option<SignedDuration> {
             "h" => 3_600_000_000_000,
             _ => return None,
         };
-        total = total.checked_add(
-            amount
-                .parse::<Number>()
-                .ok()?
-                .checked_mul(&nanoseconds.into())
-                .ok()?
-                .floor()
-                .to_i64()?,
-        )?;
+        let amount = amount.parse::<Number>().ok()?;
+        total = total.checked_add((amount.as_decimal() * nanoseconds).to_i64()?)?;
         rest = after;
         if rest.is_empty() {
             return Some(SignedDuration::from_nanos(if text.starts_with('-') {

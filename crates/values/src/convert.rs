@@ -63,7 +63,7 @@ impl Value {
         };
         match (self.view(), wanted) {
             (View::Null, _) => result_type().map(Value::null),
-            (View::Unknown, _) => result_type().map(Value::unknown),
+            (View::Unknown, _) => result_type().map(|ty| self.unknown_as(ty)),
             (View::Bool(_), Type::Bool)
             | (View::Number(_), Type::Number)
             | (View::String(_), Type::String) => Ok(self.clone()),
@@ -80,7 +80,7 @@ impl Value {
             )),
             // Unknown elements may turn out equal, so neither order nor length is known yet.
             (View::Set(items), Type::List(_)) if items.len() > 1 && !self.is_wholly_known() => {
-                result_type().map(Value::unknown)
+                result_type().map(|ty| self.unknown_as(ty))
             }
             (View::List(_) | View::Set(_) | View::Tuple(_), Type::List(element)) => {
                 let (element, items) = self.uniform_members(element)?;

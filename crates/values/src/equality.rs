@@ -5,7 +5,7 @@ impl Value {
     /// anything in either operand is. Nothing is converted, and all nulls are equal.
     pub fn equals(&self, other: &Value) -> Value {
         equal(self, other)
-            .map_or(Value::unknown(Type::Bool), Value::from)
+            .map_or(Value::unknown(Type::Bool).never_null(), Value::from)
             .marked_if(self.contains_sensitive() || other.contains_sensitive())
     }
 
@@ -26,6 +26,7 @@ impl Value {
 fn equal(left: &Value, right: &Value) -> Option<bool> {
     match (left.view(), right.view()) {
         (View::Null, View::Null) => Some(true),
+        _ if left.rules_out(right) || right.rules_out(left) => Some(false),
         (View::Unknown, View::Unknown | View::Null) | (View::Null, View::Unknown) => None,
         (View::Null, _) | (_, View::Null) => Some(false),
         (View::Bool(a), View::Bool(b)) => Some(a == b),

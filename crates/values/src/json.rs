@@ -64,7 +64,7 @@ impl Value {
                 .map(|members| members.join(","))
         };
         Ok(match self.view() {
-            View::Number(number) => number.to_string(),
+            View::Number(number) if number.is_finite() => number.to_string(),
             View::List(_) | View::Set(_) | View::Tuple(_) => format!("[{}]", members()?),
             View::Map(_) | View::Object(_) => format!("{{{}}}", members()?),
             _ => self.to_json()?.to_string(),

@@ -3,12 +3,15 @@
 //! A [`Value`] is immutable and cheap to clone. Whatever is read out of a sensitive value is
 //! sensitive too, and neither `Display` nor `Debug` shows it.
 
+mod binary;
+mod console;
 mod convert;
 mod display;
 mod equality;
 mod json;
 mod marks;
 mod number;
+mod outlook;
 mod path;
 mod schema;
 mod set;

@@ -5,14 +5,14 @@ use std::str::FromStr;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 
-/// About what Terraform's 512-bit mantissa holds.
-const DIGITS: u64 = 154;
-/// A quotient keeps a few more, so that `1 / 3 * 3` rounds back to 1.
-const QUOTIENT_DIGITS: u64 = DIGITS + 4;
+use crate::binary;
+
 const MAX_EXPONENT: i64 = 1000;
+/// Infinity is held as the first power of ten that is out of range, so that it sorts last.
+const INFINITE_SCALE: i64 = -(MAX_EXPONENT + 1);
 const MAX_TEXT_BYTES: usize = 4096;
 
-/// A decimal number, exact to 154 significant digits, between 1e-1000 and 1e1000 in size.
+/// A number with 512 bits of precision, between 1e-1000 and 1e1000 in size, or zero, or infinite.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Number(BigDecimal);
 
@@ -23,43 +23,47 @@ pub enum NumberError {
     Malformed,
     #[error("the number is out of range: its size must be between 1e-1000 and 1e1000")]
     OutOfRange,
-    #[error("cannot divide by zero")]
+    #[error("the result is undefined, like that of 0 / 0")]
     DivisionByZero,
 }
 
 impl Number {
-    fn rounded(decimal: BigDecimal, digits: u64) -> Result<Self, NumberError> {
+    pub fn from_decimal(decimal: BigDecimal) -> Result<Self, NumberError> {
         if decimal.is_zero() {
             return Ok(Self::default());
         }
-        let exponent =
-            i128::from(decimal.digits()) - 1 - i128::from(decimal.fractional_digit_count());
-        if exponent.abs() > i128::from(MAX_EXPONENT) {
-            return Err(NumberError::OutOfRange);
-        }
-        let excess = decimal.digits().saturating_sub(digits) as i64;
-        let scale = decimal.fractional_digit_count() - excess;
-        Ok(Self(
-            decimal
-                .with_scale_round(scale, RoundingMode::HalfEven)
-                .normalized(),
-        ))
+        let in_range = |decimal: BigDecimal| {
+            let exponent =
+                i128::from(decimal.digits()) - 1 - i128::from(decimal.fractional_digit_count());
+            (exponent.abs() <= i128::from(MAX_EXPONENT)).then_some(decimal)
+        };
+        // Rounding takes long far outside the range, and can itself lead just out of it.
+        in_range(decimal)
+            .and_then(|decimal| in_range(binary::shortest(&decimal)))
+            .map(Self)
+            .ok_or(NumberError::OutOfRange)
     }
 
-    pub fn from_decimal(decimal: BigDecimal) -> Result<Self, NumberError> {
-        Self::rounded(decimal, DIGITS)
+    pub fn infinity() -> Self {
+        Self(BigDecimal::new(1.into(), INFINITE_SCALE))
     }
 
     /// The shortest decimal that reads back as `float`.
     pub fn from_f64(float: f64) -> Result<Self, NumberError> {
-        if !float.is_finite() {
+        if float.is_nan() {
             return Err(NumberError::OutOfRange);
         }
         format!("{float:e}").parse()
     }
 
+    /// The digits that are printed. Infinity gives a decimal beyond all other numbers.
     pub fn as_decimal(&self) -> &BigDecimal {
         &self.0
+    }
+
+    /// Every digit of the binary number: for 0.1, which it only comes close to, over 500.
+    pub fn to_exact_decimal(&self) -> BigDecimal {
+        binary::nearest(&self.0)
     }
 
     /// `None` unless the number is whole and fits.
@@ -77,8 +81,12 @@ impl Number {
         self.to_string().parse().unwrap_or(f64::NAN)
     }
 
+    pub fn is_finite(&self) -> bool {
+        self.0.fractional_digit_count() != INFINITE_SCALE
+    }
+
     pub fn is_integer(&self) -> bool {
-        self.0.is_integer()
+        self.is_finite() && self.0.is_integer()
     }
 
     pub fn is_zero(&self) -> bool {
@@ -94,35 +102,53 @@ impl Number {
     }
 
     pub fn floor(&self) -> Self {
-        Self(self.0.with_scale_round(0, RoundingMode::Floor))
+        self.whole(RoundingMode::Floor)
     }
 
     pub fn ceil(&self) -> Self {
-        Self(self.0.with_scale_round(0, RoundingMode::Ceiling))
+        self.whole(RoundingMode::Ceiling)
+    }
+
+    fn whole(&self, mode: RoundingMode) -> Self {
+        let scale = self.0.fractional_digit_count().min(0);
+        Self(self.0.with_scale_round(scale, mode))
     }
 
     pub fn checked_add(&self, other: &Self) -> Result<Self, NumberError> {
-        Self::from_decimal(&self.0 + &other.0)
+        match (self.is_finite(), other.is_finite()) {
+            (true, true) => Self::from_decimal(self.to_exact_decimal() + other.to_exact_decimal()),
+            (false, false) if self != other => Err(NumberError::DivisionByZero),
+            (false, _) => Ok(self.clone()),
+            (_, false) => Ok(other.clone()),
+        }
     }
 
     pub fn checked_sub(&self, other: &Self) -> Result<Self, NumberError> {
-        Self::from_decimal(&self.0 - &other.0)
+        self.checked_add(&-other)
     }
 
     pub fn checked_mul(&self, other: &Self) -> Result<Self, NumberError> {
-        Self::from_decimal(&self.0 * &other.0)
+        if self.is_finite() && other.is_finite() {
+            Self::from_decimal(self.to_exact_decimal() * other.to_exact_decimal())
+        } else if self.is_zero() || other.is_zero() {
+            Err(NumberError::DivisionByZero)
+        } else {
+            Ok(self.infinity_signed_with(other))
+        }
     }
 
+    /// As in Terraform, `1 / 0` is infinite. Only `0 / 0` has no result.
     pub fn checked_div(&self, divisor: &Self) -> Result<Self, NumberError> {
-        if divisor.is_zero() {
-            return Err(NumberError::DivisionByZero);
+        match (self.is_finite(), divisor.is_finite()) {
+            (false, false) => Err(NumberError::DivisionByZero),
+            (true, false) => Ok(Self::default()),
+            _ if self.is_zero() && divisor.is_zero() => Err(NumberError::DivisionByZero),
+            (true, true) if !divisor.is_zero() => Self::from_decimal(binary::quotient(
+                &self.to_exact_decimal(),
+                &divisor.to_exact_decimal(),
+            )),
+            _ => Ok(self.infinity_signed_with(divisor)),
         }
-        let (dividend_digits, dividend_scale) = self.0.as_bigint_and_exponent();
-        let (divisor_digits, divisor_scale) = divisor.0.as_bigint_and_exponent();
-        let shift = (QUOTIENT_DIGITS + divisor.0.digits() + 1) as u32;
-        let digits = dividend_digits * BigInt::from(10).pow(shift) / divisor_digits;
-        let scale = dividend_scale - divisor_scale + i64::from(shift);
-        Self::rounded(BigDecimal::new(digits, scale), QUOTIENT_DIGITS)
     }
 
     /// The remainder has the sign of the dividend. As in Terraform, `x % 0` is `x`.
@@ -130,7 +156,16 @@ impl Number {
         if divisor.is_zero() {
             return Ok(self.clone());
         }
-        Self::from_decimal(&self.0 % &divisor.0)
+        let times = self.checked_div(divisor)?.whole(RoundingMode::Down);
+        self.checked_sub(&divisor.checked_mul(&times)?)
+    }
+
+    fn infinity_signed_with(&self, other: &Self) -> Self {
+        if self.is_negative() == other.is_negative() {
+            Self::infinity()
+        } else {
+            -Self::infinity()
+        }
     }
 }
 
@@ -154,7 +189,12 @@ impl FromStr for Number {
     type Err = NumberError;
 
     fn from_str(text: &str) -> Result<Self, NumberError> {
-        // Rust's float grammar is Terraform's, but for the words "inf" and "nan".
+        match text {
+            "Inf" | "inf" | "+Inf" | "+inf" => return Ok(Self::infinity()),
+            "-Inf" | "-inf" => return Ok(-Self::infinity()),
+            _ => {}
+        }
+        // Rust's float grammar is Terraform's, but for its other words.
         let has_digits = text.bytes().any(|byte| byte.is_ascii_digit());
         if !has_digits || text.parse::<f64>().is_err() {
             return Err(NumberError::Malformed);
@@ -163,13 +203,17 @@ impl FromStr for Number {
             return Err(NumberError::OutOfRange);
         }
         let decimal = text.parse().map_err(|_| NumberError::OutOfRange)?;
-        Self::rounded(decimal, QUOTIENT_DIGITS)
+        Self::from_decimal(decimal)
     }
 }
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.normalized().to_plain_string())
+        match (self.is_finite(), self.is_negative()) {
+            (true, _) => f.pad(&self.0.normalized().to_plain_string()),
+            (false, false) => f.pad("+Inf"),
+            (false, true) => f.pad("-Inf"),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::console::quoted;
 use crate::{Number, Value, View};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +44,7 @@ fn spell(value: &Value, out: &mut String) -> std::fmt::Result {
         View::Unknown => return out.write_char('?'),
         View::Bool(flag) => return out.write_char(if flag { 'T' } else { 'F' }),
         View::Number(number) => return write!(out, "{number}"),
-        View::String(text) => return write!(out, "{text:?}"),
+        View::String(text) => return out.write_str(&quoted(text)),
         View::List(_) | View::Set(_) => ('[', ']'),
         View::Tuple(_) | View::Object(_) => ('<', '>'),
         View::Map(_) => ('{', '}'),
@@ -51,7 +52,7 @@ fn spell(value: &Value, out: &mut String) -> std::fmt::Result {
     out.push(open);
     for (step, member) in value.steps() {
         if let crate::Step::Key(key) = step {
-            write!(out, "{key:?}:")?;
+            write!(out, "{}:", quoted(&key))?;
         }
         spell(member, out)?;
         out.push(';');

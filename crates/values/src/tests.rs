@@ -61,7 +61,7 @@ fn numbers_that_cannot_be_held_are_refused() {
             "{text}"
         );
     }
-    for text in ["", " 4", "0x10", "1_0", "inf", "NaN", "1e", "--1"] {
+    for text in ["", " 4", "0x10", "1_0", "infinity", "NaN", "1e", "--1"] {
         assert_eq!(
             text.parse::<Number>(),
             Err(NumberError::Malformed),
@@ -73,7 +73,7 @@ fn numbers_that_cannot_be_held_are_refused() {
         Err(NumberError::OutOfRange)
     );
     assert_eq!(
-        number("1").checked_div(&0.into()),
+        number("0").checked_div(&0.into()),
         Err(NumberError::DivisionByZero)
     );
 }

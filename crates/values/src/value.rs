@@ -4,6 +4,7 @@ use std::sync::Arc;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::marks::Mark;
+use crate::outlook::Outlook;
 use crate::{Number, Type, set};
 
 /// A value of the Terraform language.
@@ -19,7 +20,7 @@ pub struct Value {
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Data {
     Null(Type),
-    Unknown(Type),
+    Unknown(Type, Outlook),
     Bool(bool),
     Number(Arc<Number>),
     String(Arc<str>),
@@ -54,7 +55,7 @@ impl Value {
     /// The literal `null`.
     pub const NULL: Value = Value::new(Data::Null(Type::Any));
     /// An unknown value of unknown type.
-    pub const UNKNOWN: Value = Value::new(Data::Unknown(Type::Any));
+    pub const UNKNOWN: Value = Value::new(Data::Unknown(Type::Any, Outlook::OPEN));
 
     pub(crate) const fn new(data: Data) -> Value {
         Value {
@@ -68,7 +69,7 @@ impl Value {
     }
 
     pub fn unknown(ty: Type) -> Value {
-        Value::new(Data::Unknown(ty.without_optional()))
+        Value::new(Data::Unknown(ty.without_optional(), Outlook::OPEN))
     }
 
     /// Text in Unicode normal form C, as every string and key is.
@@ -146,7 +147,7 @@ impl Value {
     pub fn view(&self) -> View<'_> {
         match &self.data {
             Data::Null(_) => View::Null,
-            Data::Unknown(_) => View::Unknown,
+            Data::Unknown(..) => View::Unknown,
             Data::Bool(flag) => View::Bool(*flag),
             Data::Number(number) => View::Number(number),
             Data::String(text) => View::String(text),
@@ -161,7 +162,7 @@ impl Value {
     /// The type. For a tuple or object it is computed from the members.
     pub fn ty(&self) -> Type {
         match &self.data {
-            Data::Null(ty) | Data::Unknown(ty) => ty.clone(),
+            Data::Null(ty) | Data::Unknown(ty, _) => ty.clone(),
             Data::Bool(_) => Type::Bool,
             Data::Number(_) => Type::Number,
             Data::String(_) => Type::String,
@@ -181,7 +182,7 @@ impl Value {
 
     /// Whether the value itself is unknown. A known list may still hold unknown elements.
     pub fn is_unknown(&self) -> bool {
-        matches!(self.data, Data::Unknown(_))
+        matches!(self.data, Data::Unknown(..))
     }
 
     pub fn is_wholly_known(&self) -> bool {

@@ -190,16 +190,10 @@ fn plain(text: &str) -> Outcome {
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
             false.into()
         }
-        _ if matches!(
-            text.trim_start_matches(['+', '-']),
-            ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN"
-        ) =>
-        {
-            return Err(Fault::at(
-                0,
-                "the YAML text holds a number that is not finite",
-            ));
-        }
+        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Number::infinity().into(),
+        "-.inf" | "-.Inf" | "-.INF" => (-Number::infinity()).into(),
+        ".nan" | ".NaN" | ".NAN" => return Err(Fault::at(0, "the YAML text holds a NaN")),
+        _ if !text.contains(|c: char| c.is_ascii_digit()) => text.into(),
         _ => match text.parse::<Number>() {
             Err(NumberError::Malformed) => match in_radix("0x", 16).or_else(|| in_radix("0o", 8)) {
                 Some(number) => number.into(),

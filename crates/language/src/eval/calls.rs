@@ -10,8 +10,14 @@ use crate::syntax::{Call, Name};
 
 const OWN_FUNCTIONS: [&str; 4] = ["try", "can", "templatefile", "templatestring"];
 
-fn plain(name: &Name) -> &str {
+pub(super) fn plain(name: &Name) -> &str {
     name.text.strip_prefix("core::").unwrap_or(&name.text)
+}
+
+/// The functions that every module has.
+pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
+    let library = underpin_functions::names().filter(|name| *name != "defaults");
+    library.chain(OWN_FUNCTIONS)
 }
 
 pub(crate) fn check_function(name: &Name) -> Outcome<()> {
@@ -28,9 +34,12 @@ pub(crate) fn check_function(name: &Name) -> Outcome<()> {
     let error = name
         .span
         .error(format!("Underpin has no function `{plain}`"));
-    Err(error
-        .suggest(plain, underpin_functions::names().chain(OWN_FUNCTIONS))
-        .into())
+    Err(Box::new(match plain {
+        "type" => error.hint("`type(...)` works only in the console, as a whole line"),
+        "list" => error.hint("write `tolist([a, b])`"),
+        "map" => error.hint("write `tomap({ key = value })`"),
+        _ => error.suggest(plain, function_names()),
+    }))
 }
 
 impl Evaluator<'_> {
@@ -49,6 +58,13 @@ impl Evaluator<'_> {
         match name {
             "try" => return self.first_that_works(call, span),
             "can" => return self.works(call, span),
+            "defaults" if !scope.has_defaults_function() => {
+                let error = call.name.span.error(
+                    "`defaults` exists only with the experiment `module_variable_optional_attrs`",
+                );
+                let hint = "put the default in the variable's type: `optional(TYPE, DEFAULT)`";
+                return Err(self.exhaust(error.hint(hint)));
+            }
             _ => {}
         }
         let mut arguments = self.evaluate_all(&call.arguments)?;
@@ -73,7 +89,7 @@ impl Evaluator<'_> {
             return check_function(&call.name).map(|()| Value::UNKNOWN);
         };
         let mut call_site = String::new();
-        if matches!(name, "timestamp" | "plantimestamp" | "uuid") {
+        if matches!(name, "timestamp" | "plantimestamp" | "uuid" | "bcrypt") {
             let round = self
                 .calls_made
                 .entry((span.source.name.clone(), span.start))
@@ -119,7 +135,7 @@ impl Evaluator<'_> {
             return Err(span.error("`can` takes one argument").into());
         };
         Ok(match self.attempt(argument)? {
-            Ok(value) if !value.is_wholly_known() => Value::unknown(Type::Bool),
+            Ok(value) if !value.is_wholly_known() => Value::unknown(Type::Bool).never_null(),
             result => Value::from(result.is_ok()),
         })
     }

@@ -98,7 +98,7 @@ impl Evaluator<'_> {
             Some(key) if !shape.unknown => keyed(keys, values, comprehension.grouped, &key.span)?,
             _ => Value::tuple(values),
         };
-        Ok(shape.apply(result, Type::Any))
+        Ok(shape.apply(result))
     }
 }
 

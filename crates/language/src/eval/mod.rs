@@ -5,6 +5,8 @@
 
 mod access;
 mod calls;
+mod console;
+mod detached;
 mod loops;
 mod memory;
 mod operators;
@@ -23,6 +25,11 @@ use crate::source::Span;
 use crate::syntax::{Access, AccessKind, Expr, Kind};
 
 pub(crate) use calls::check_function;
+#[cfg(test)]
+pub(crate) use calls::function_names;
+pub use console::type_query;
+pub(crate) use detached::Nothing;
+pub use detached::render_template;
 pub(crate) use loops::members;
 pub(crate) use memory::Memory;
 pub(crate) use references::{Reference, Target, Use, Uses};
@@ -37,6 +44,10 @@ pub(crate) trait Scope {
     fn module(&self) -> usize;
     /// The address of what is being evaluated.
     fn subject(&self) -> String;
+    /// Whether the module has turned on the experiment that `defaults` belongs to.
+    fn has_defaults_function(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Evaluator<'a> {
@@ -48,7 +59,7 @@ pub(crate) struct Evaluator<'a> {
     calls_made: HashMap<(String, usize), usize>,
     depth: usize,
     iterations: usize,
-    /// A limit was hit. Unlike other errors, that is never caught.
+    /// A limit was hit, or a function is missing. Unlike other errors, those are never caught.
     exhausted: bool,
 }
 
@@ -227,7 +238,7 @@ impl<'a> Evaluator<'a> {
             shape.depends_on(&key);
             attributes.extend(key.as_str().map(|key| (key.to_owned(), value)));
         }
-        Ok(shape.apply(Value::object(attributes), Type::Any))
+        Ok(shape.apply(Value::object(attributes)))
     }
 }
 
@@ -244,12 +255,7 @@ impl Shape {
         self.sensitive |= value.is_sensitive();
     }
 
-    fn apply(&self, result: Value, ty: Type) -> Value {
-        if self.unknown {
-            Value::unknown(ty)
-        } else {
-            result
-        }
-        .marked_if(self.sensitive)
+    fn apply(&self, result: Value) -> Value {
+        if self.unknown { Value::UNKNOWN } else { result }.marked_if(self.sensitive)
     }
 }

@@ -12,16 +12,13 @@ const OPERAND: &str = "this operand";
 impl Evaluator<'_> {
     pub(super) fn not(&mut self, operand: &Expr) -> Outcome<Value> {
         let value = self.evaluate_as(operand, &Type::Bool, OPERAND)?;
-        Ok(value.as_bool().map_or(value.clone(), |flag| {
-            Value::from(!flag).marked_if(value.is_sensitive())
-        }))
+        Ok(opposite(&value))
     }
 
     pub(super) fn negate(&mut self, operand: &Expr) -> Outcome<Value> {
         let value = self.evaluate_as(operand, &Type::Number, OPERAND)?;
-        Ok(value.as_number().map_or(value.clone(), |number| {
-            Value::from(-number).marked_if(value.is_sensitive())
-        }))
+        let negated = value.as_number().map(|number| Value::from(-number));
+        Ok(or_unknown(negated, Type::Number).marked_if(value.is_sensitive()))
     }
 
     pub(super) fn operation(&mut self, first: &Expr, chain: &[(Operator, Expr)]) -> Outcome<Value> {
@@ -50,6 +47,16 @@ impl Evaluator<'_> {
 
 type Operand<'a> = (Outcome<Value>, &'a Span);
 
+/// No operator gives null.
+fn or_unknown(result: Option<Value>, ty: Type) -> Value {
+    result.unwrap_or_else(|| Value::unknown(ty).never_null())
+}
+
+fn opposite(flag: &Value) -> Value {
+    let opposite = flag.as_bool().map(|flag| Value::from(!flag));
+    or_unknown(opposite, Type::Bool).marked_if(flag.is_sensitive())
+}
+
 fn apply(operator: Operator, left: Operand, right: Operand) -> Outcome<Value> {
     let typed = |(value, span): Operand, ty: Type| require(&value?, &ty, OPERAND, span);
     match operator {
@@ -59,12 +66,11 @@ fn apply(operator: Operator, left: Operand, right: Operand) -> Outcome<Value> {
             typed(right, Type::Bool),
         ),
         Operator::Equal => Ok(left.0?.equals(&right.0?)),
-        Operator::NotEqual => {
-            let equal = left.0?.equals(&right.0?);
-            Ok(equal.as_bool().map_or(equal.clone(), |flag| {
-                Value::from(!flag).marked_if(equal.is_sensitive())
-            }))
-        }
+        Operator::NotEqual => Ok(opposite(&left.0?.equals(&right.0?))),
+        Operator::Less => is_less(left, right),
+        Operator::Greater => is_less(right, left),
+        Operator::GreaterOrEqual => Ok(opposite(&is_less(left, right)?)),
+        Operator::LessOrEqual => Ok(opposite(&is_less(right, left)?)),
         _ => {
             let span = left.1.to(right.1);
             arithmetic(
@@ -84,22 +90,28 @@ fn logic(decisive: bool, left: Outcome<Value>, right: Outcome<Value>) -> Outcome
     let result = if operands().any(|operand| operand.as_bool() == Some(decisive)) {
         Value::from(decisive)
     } else if left?.is_unknown() || right?.is_unknown() {
-        Value::unknown(Type::Bool)
+        Value::unknown(Type::Bool).never_null()
     } else {
         Value::from(!decisive)
     };
     Ok(result.marked_if(sensitive))
 }
 
+fn is_less(left: Operand, right: Operand) -> Outcome<Value> {
+    let number = |(value, span): Operand| require(&value?, &Type::Number, OPERAND, span);
+    let (left, right) = (number(left)?, number(right)?);
+    let verdict = match left.bounds().zip(right.bounds()) {
+        Some(((_, most), (least, _))) if most < least => Some(true.into()),
+        Some(((least, _), (_, most))) if least >= most => Some(false.into()),
+        _ => None,
+    };
+    Ok(or_unknown(verdict, Type::Bool).marked_if(left.is_sensitive() || right.is_sensitive()))
+}
+
 fn arithmetic(operator: Operator, left: &Value, right: &Value, span: &Span) -> Outcome<Value> {
-    use Operator::{Add, Divide, Greater, GreaterOrEqual, Less, LessOrEqual, Multiply, Subtract};
+    use Operator::{Add, Divide, Multiply, Subtract};
     let result = match (left.as_number().zip(right.as_number()), operator) {
-        (None, Less | LessOrEqual | Greater | GreaterOrEqual) => Ok(Value::unknown(Type::Bool)),
-        (None, _) => Ok(Value::unknown(Type::Number)),
-        (Some((a, b)), Less) => Ok(Value::from(a < b)),
-        (Some((a, b)), LessOrEqual) => Ok(Value::from(a <= b)),
-        (Some((a, b)), Greater) => Ok(Value::from(a > b)),
-        (Some((a, b)), GreaterOrEqual) => Ok(Value::from(a >= b)),
+        (None, _) => Ok(Value::unknown(Type::Number).never_null()),
         (Some((a, b)), Add) => a.checked_add(b).map(Value::from),
         (Some((a, b)), Subtract) => a.checked_sub(b).map(Value::from),
         (Some((a, b)), Multiply) => a.checked_mul(b).map(Value::from),
@@ -109,6 +121,22 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, span: &Span) -> O
     let result =
         result.map_err(|cause| span.error(format!("this calculation has no result: {cause}")))?;
     Ok(result.marked_if(left.is_sensitive() || right.is_sensitive()))
+}
+
+/// What is certain about a value that will be one of two.
+fn either(a: &Value, b: &Value, ty: Type) -> Value {
+    if a.is_null() && b.is_null() {
+        return Value::null(ty);
+    }
+    let has_bounds = a.ty() == b.ty() && (ty == Type::Number || ty.element().is_some());
+    let mut result = Value::unknown(ty);
+    if a.is_never_null() && b.is_never_null() {
+        result = result.never_null();
+    }
+    match a.bounds().zip(b.bounds()) {
+        Some((a, b)) if has_bounds => result.between(a.0.min(b.0), a.1.max(b.1)),
+        _ => result,
+    }
 }
 
 fn choose(condition: &Value, arms: [Outcome<Value>; 2], span: &Span) -> Outcome<Value> {
@@ -140,7 +168,7 @@ fn choose(condition: &Value, arms: [Outcome<Value>; 2], span: &Span) -> Outcome<
         Some(flag) => if flag { then } else { otherwise }?
             .convert(&ty)
             .map_err(|_| inconsistent())?,
-        None => Value::unknown(ty),
+        None => either(&a, &b, ty),
     };
     Ok(result.marked_if(condition.is_sensitive() || a.is_sensitive() || b.is_sensitive()))
 }

@@ -31,8 +31,18 @@ fn load(host: &dyn Host, path: &str, call: &Span) -> Outcome<Arc<Expr>> {
 impl Evaluator<'_> {
     pub(super) fn template(&mut self, parts: &[Part], span: &Span) -> Outcome<Value> {
         let (mut text, mut shape) = (String::new(), Shape::default());
-        self.write(parts, &mut text, &mut shape, span)?;
-        Ok(shape.apply(Value::string(text), Type::String))
+        let mut known_bytes = 0;
+        for part in parts {
+            self.write(std::slice::from_ref(part), &mut text, &mut shape, span)?;
+            if !shape.unknown {
+                known_bytes = text.len();
+            }
+        }
+        let result = match shape.unknown {
+            true => Value::unknown(Type::String).starting_with(&text[..known_bytes]),
+            false => Value::string(text),
+        };
+        Ok(result.marked_if(shape.sensitive))
     }
 
     fn write(
