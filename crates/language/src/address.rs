@@ -216,6 +216,8 @@ impl ProviderSource {
         match local_name {
             "terraform" => Self(BUILT_IN.into()),
             "underpin" => Self("underpin/builtin".into()),
+            // Terraform 0.12 found it by that name alone.
+            "vcd" => Self("vmware/vcd".into()),
             name => Self(format!("hashicorp/{}", name.to_lowercase()).into()),
         }
     }

@@ -32,7 +32,7 @@ pub use config::{
 };
 pub use diagnostic::{Diagnostic, Location, Severity};
 pub use document::{Assignments, Formula, Section};
-pub use eval::type_query;
+pub use eval::{render_template, type_query};
 pub use moves::Move;
 pub use underpin_functions::{Answer, Entry, Host, Question};
 pub use walk::{Import, Instance, Output, ProviderSettings, Trigger, Walk, WalkOptions, validate};

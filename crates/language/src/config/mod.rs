@@ -39,6 +39,8 @@ pub(crate) use provisioners::{ProvisionerBlock, Provisioning};
 pub use sources::{Package, RemoteSource};
 pub use statements::Removal;
 pub(crate) use statements::{ImportBlock, RemovedBlock, address};
+#[cfg(test)]
+pub(crate) use types::constraint;
 pub(crate) use variable::{Rule, Variable};
 pub use versions::Constraints;
 

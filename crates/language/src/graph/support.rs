@@ -8,20 +8,25 @@ use crate::config::{Configuration, ProviderName, Resource};
 use crate::diagnostic::{Diagnostic, Report};
 
 pub(super) fn report(configuration: &Configuration, schemas: &dyn Schemas, report: &mut Report) {
+    let root = configuration.root();
+    let modules = || configuration.tree.iter().map(|branch| &*branch.module);
     let (mut types, mut providers) = (HashSet::new(), HashSet::new());
-    for (position, branch) in configuration.tree.iter().enumerate() {
-        let source_of =
-            |name: &ProviderName| branch.module.source_of(&name.local, configuration.root());
-        for resource in &branch.module.resources {
-            let (source, name) = (source_of(&resource.provider), &resource.type_name.text);
+    for module in modules() {
+        for resource in &module.resources {
+            let source = module.source_of(&resource.provider.local, root);
+            let name = &resource.type_name.text;
             if schemas.resource(&source, resource.mode, name).is_none()
                 && types.insert((source.clone(), resource.mode, name))
             {
                 report.push(unsupported_type(schemas, &source, resource));
+                providers.insert(source);
             }
         }
-        for block in &branch.module.providers {
-            let source = source_of(&block.name);
+    }
+    // A provider's block is blamed only where none of its types was.
+    for (position, module) in modules().enumerate() {
+        for block in &module.providers {
+            let source = module.source_of(&block.name.local, root);
             if (position == 0 || !block.is_empty())
                 && schemas.provider(&source).is_none()
                 && providers.insert(source.clone())

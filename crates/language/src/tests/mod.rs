@@ -3,9 +3,9 @@
 mod api;
 mod bounds;
 mod harness;
+mod opentofu;
 
 use harness::{Files, run};
-use underpin_values::Value;
 
 /// Runs each `=== TITLE` case of a file, and compares with what follows its `---` line.
 fn check_cases(cases: &str) {
@@ -69,29 +69,4 @@ fn targets() {
 #[test]
 fn modules() {
     check_cases(include_str!("cases/modules.txt"));
-}
-
-/// The expected results were recorded from `tofu console`, version 1.11.
-#[test]
-fn expressions_agree_with_opentofu() {
-    let mut failures = String::new();
-    let mut expression = String::new();
-    for line in include_str!("cases/expressions.txt").split_inclusive('\n') {
-        let Some(expected) = line.strip_prefix("=> ") else {
-            expression += line;
-            continue;
-        };
-        let actual = run(Files::new(&format!(
-            "output \"x\" {{\nvalue = jsonencode(local.x)\n}}\nlocals {{\nx = {expression}}}"
-        )));
-        let agrees = match expected.trim_end() {
-            "error" => actual.starts_with("error"),
-            json => actual == format!("x = {}", Value::from(json)),
-        };
-        if !agrees {
-            failures += &format!("{expression}expected {expected}got {actual}\n\n");
-        }
-        expression.clear();
-    }
-    assert!(failures.is_empty(), "{failures}");
 }
