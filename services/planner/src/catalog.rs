@@ -84,9 +84,12 @@ impl Catalog {
         }
         let mut complaints = Vec::new();
         for requirement in required {
-            let (offer, complaint) = pick(requirement, &offers).map_err(|it| vec![it])?;
-            choices.extend(offer.map(|offer| (&requirement.source, offer)));
-            complaints.extend(complaint.map(|it| diagnostics::at(Some(&requirement.location), it)));
+            match pick(requirement, &offers) {
+                Ok(offer) => drop(choices.insert(&requirement.source, offer)),
+                Err(complaint) => {
+                    complaints.push(diagnostics::at(Some(&requirement.location), complaint))
+                }
+            }
         }
         let dialects = choices
             .into_iter()
@@ -141,11 +144,10 @@ impl Catalog {
 }
 
 /// The dialect of the locked version, or else the newest that the constraints allow.
-/// If there is none: a complaint, and the newest of all to check the files against.
 fn pick<'a>(
     requirement: &ProviderRequirement,
     offers: &'a [Offer],
-) -> Result<(Option<&'a Offer>, Option<pb::Diagnostic>), pb::Diagnostic> {
+) -> Result<&'a Offer, pb::Diagnostic> {
     let source = requirement.source.to_string();
     let mut candidates = Vec::new();
     for offer in offers
@@ -155,7 +157,7 @@ fn pick<'a>(
         candidates.push((versions(&offer.1)?, offer));
     }
     if candidates.is_empty() {
-        return Ok((None, Some(unsupported_provider(&source, offers))));
+        return Err(unsupported_provider(&source, offers));
     }
     candidates.sort_by(|(a, _), (b, _)| a.start.cmp(&b.start));
     let fitting = candidates
@@ -165,27 +167,25 @@ fn pick<'a>(
             Some(locked) => range.contains(&Version::new(locked.major, locked.minor, locked.patch)),
             None => requirement.allows_any(range.clone()),
         });
-    if let Some((_, offer)) = fitting {
-        return Ok((Some(offer), None));
-    }
-    let supported: Vec<_> = candidates
-        .iter()
-        .map(|(_, (_, dialect))| describe_versions(dialect))
-        .collect();
-    let (summary, hint) = match &requirement.locked {
-        Some(locked) => (
-            format!("version {locked} of provider `{source}` is not supported"),
-            "lock a supported version in .terraform.lock.hcl",
-        ),
-        None => (
-            format!("no supported version of provider `{source}` meets the constraints"),
-            "allow a supported version in `required_providers`",
-        ),
-    };
-    let complaint = pb::Diagnostic::error(summary)
-        .with_detail(format!("Supported: {}.", supported.join("; ")))
-        .with_hint(hint);
-    Ok((candidates.last().map(|(_, offer)| *offer), Some(complaint)))
+    fitting.map(|(_, offer)| *offer).ok_or_else(|| {
+        let supported: Vec<_> = candidates
+            .iter()
+            .map(|(_, (_, dialect))| describe_versions(dialect))
+            .collect();
+        let (summary, hint) = match &requirement.locked {
+            Some(locked) => (
+                format!("version {locked} of provider `{source}` is not supported"),
+                "lock a supported version in .terraform.lock.hcl",
+            ),
+            None => (
+                format!("no supported version of provider `{source}` meets the constraints"),
+                "allow a supported version in `required_providers`",
+            ),
+        };
+        pb::Diagnostic::error(summary)
+            .with_detail(format!("Supported: {}.", supported.join("; ")))
+            .with_hint(hint)
+    })
 }
 
 fn pick_stored<'a>(

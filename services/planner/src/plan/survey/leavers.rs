@@ -21,7 +21,10 @@ impl Survey<'_> {
         let mut wave = Vec::new();
         for object in objects {
             if self.is_spared(&object) {
-                self.conclude(Inquiry::forgetting(object));
+                let reason = self.reason_to_delete(&object);
+                let mut inquiry = Inquiry::forgetting(object);
+                inquiry.finding.reason = reason;
+                self.conclude(inquiry);
                 continue;
             }
             let provider = object.provider.clone();
