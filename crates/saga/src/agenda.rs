@@ -57,6 +57,10 @@ impl Agenda {
         self.admit(vec![step]);
     }
 
+    pub(crate) fn followers(&self, step: usize) -> &[usize] {
+        &self.followers[step]
+    }
+
     pub(crate) fn is_complete(&self) -> bool {
         self.outstanding == 0
     }
@@ -148,8 +152,9 @@ impl Saga {
         kept
     }
 
-    fn old_one_is_gone(&self, create: usize) -> bool {
-        self.change_of(create)
+    /// Whether the object that the step's change started from has been deleted.
+    pub(crate) fn old_one_is_gone(&self, step: usize) -> bool {
+        self.change_of(step)
             .and_then(|change| self.step_for(change, Operation::Delete))
             .is_some_and(|delete| self.progress[delete].stands())
     }

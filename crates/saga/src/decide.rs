@@ -1,8 +1,9 @@
 //! What the run does about each thing that happens to it.
 
 use crate::{
-    Saga,
+    Preparation, Saga,
     history::Course,
+    settle::{Sequel, silence, unclear},
     step::{Direction, Status},
 };
 use underpin_proto::{
@@ -23,10 +24,16 @@ pub enum Event {
     Taken(record::Taken),
     Asked(record::Asked),
     Evaluated(Box<record::Evaluated>),
+    /// The answer to a [`Command::Prepare`].
+    Prepared(Box<record::Prepared>),
+    /// Those that the run has heard before are dropped.
+    Warned(Vec<pb::Diagnostic>),
     /// The files are evaluated to the end.
     Outputs(pb::Outputs),
     /// Something outside any step went wrong.
     Failed(Vec<pb::Diagnostic>),
+    /// Like a failure, but the run waits for an operator instead of rolling back.
+    Stalled(Vec<pb::Diagnostic>),
     Checkpoint {
         step: u32,
         attempt: u32,
@@ -41,6 +48,12 @@ pub enum Event {
     Silence {
         step: u32,
         attempt: u32,
+    },
+    /// The attempt needs the submitter's machine, which has gone. The run waits for an operator.
+    Unattended {
+        step: u32,
+        attempt: u32,
+        problem: Box<pb::Diagnostic>,
     },
     /// The wait that [`Command::Rest`] asked for is over.
     Rested {
@@ -59,6 +72,8 @@ pub enum Command {
         address: String,
         attributes: pb::Value,
     },
+    /// Evaluate a provisioner's arguments, then send [`Event::Prepared`].
+    Prepare(Box<Preparation>),
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +91,8 @@ pub enum Refusal {
     Committed,
     #[error("it is already committing what succeeded")]
     Keeping,
+    #[error("the outcome of a command is unknown, and the order does not say to run it again")]
+    InDoubt,
 }
 
 impl Saga {
@@ -84,7 +101,13 @@ impl Saga {
             return;
         }
         match event {
-            Event::Taken(taken) => self.record(record::Event::Taken(taken)),
+            Event::Taken(taken) => {
+                for step in self.commands_under_way() {
+                    let cut_off = unclear(pb::Diagnostic::error("the run lost its planner"));
+                    self.settle(step, Direction::Do, cut_off, Sequel::AwaitOperator);
+                }
+                self.record(record::Event::Taken(taken));
+            }
             Event::Asked(asked) => self.record(record::Event::Asked(asked)),
             Event::Evaluated(evaluated) => {
                 let change = evaluated.change as usize;
@@ -92,9 +115,21 @@ impl Saga {
                     self.record(record::Event::Evaluated(*evaluated));
                 }
             }
+            Event::Prepared(prepared) => {
+                if self.traffic.preparing.remove(&(prepared.step as usize)) {
+                    self.record(record::Event::Prepared(*prepared));
+                }
+            }
+            Event::Warned(mut warnings) => {
+                warnings.retain(|warning| !self.warnings.contains(warning));
+                if !warnings.is_empty() {
+                    self.record(record::Event::Warned(record::Warned { warnings }));
+                }
+            }
             Event::Outputs(outputs) => self.outputs = Some(outputs),
-            Event::Failed(causes) if self.is_going_forward() => self.fail(causes),
-            Event::Failed(_) => {}
+            Event::Failed(causes) if self.is_going_forward() => self.fail(causes, false),
+            Event::Stalled(causes) if self.is_going_forward() => self.fail(causes, true),
+            Event::Failed(_) | Event::Stalled(_) => {}
             Event::Checkpoint {
                 step,
                 attempt,
@@ -117,7 +152,7 @@ impl Saga {
                     setbacks.reported += 1;
                     let retry = matches!(outcome.kind(), Kind::Unknown | Kind::Transient)
                         && setbacks.reported < ATTEMPTS_MAX;
-                    self.settle(step as usize, direction, *outcome, retry);
+                    self.settle(step as usize, direction, *outcome, Sequel::retry_if(retry));
                 }
             }
             Event::Silence { step, attempt } => {
@@ -125,7 +160,17 @@ impl Saga {
                     let setbacks = self.traffic.setbacks.entry(step as usize).or_default();
                     setbacks.silences += 1;
                     let retry = setbacks.silences < SILENCES_MAX;
-                    self.settle(step as usize, direction, silence(), retry);
+                    self.settle(step as usize, direction, silence(), Sequel::retry_if(retry));
+                }
+            }
+            Event::Unattended {
+                step,
+                attempt,
+                problem,
+            } => {
+                if let Some(direction) = self.running(step, attempt) {
+                    let outcome = unclear(*problem);
+                    self.settle(step as usize, direction, outcome, Sequel::AwaitOperator);
                 }
             }
             Event::Rested { step } => {
@@ -144,7 +189,13 @@ impl Saga {
         match (order, self.course) {
             _ if self.has_ended() => return Err(Refusal::Ended),
             (Order::Interrupt, _) if self.is_going_forward() => {
-                self.fail(vec![pb::Diagnostic::error("the run was interrupted")]);
+                self.fail(
+                    vec![pb::Diagnostic::error("the run was interrupted")],
+                    false,
+                );
+            }
+            (Order::Resume, Course::Forward) if halted && self.is_held_by_doubt() => {
+                return Err(Refusal::InDoubt);
             }
             (Order::Resume, Course::Forward) if halted => self.turn(steered::Course::Forward),
             (Order::Resume | Order::RollBack, Course::RollBack) if halted => {
@@ -160,6 +211,18 @@ impl Saga {
         Ok(())
     }
 
+    /// Resumes, and runs the commands again whose outcome is unknown.
+    pub fn run_again(&mut self) -> Result<(), Refusal> {
+        if self.course != Course::Forward || !self.is_held_by_doubt() || self.traffic.has_jobs() {
+            return self.obey(Order::Resume);
+        }
+        self.record(record::Event::Steered(record::Steered {
+            course: steered::Course::Forward.into(),
+            run_again: true,
+        }));
+        Ok(())
+    }
+
     /// Starts all that can start, and hands over what was decided since the last call.
     pub fn decide(&mut self, unix_millis: i64) -> Decision {
         while !self.is_at_rest() && self.advance(unix_millis) {}
@@ -170,7 +233,7 @@ impl Saga {
         decision
     }
 
-    /// Whether only [`Event::Evaluated`] or [`Event::Outputs`] can move the run on.
+    /// Whether only the evaluation of the files can move the run on.
     pub fn awaits_evaluation(&self) -> bool {
         self.is_going_forward() && self.is_idle()
     }
@@ -187,8 +250,8 @@ impl Saga {
         }
         if has_failed {
             match self.on_failure {
-                pb::OnFailure::Rollback => self.turn(steered::Course::RollBack),
-                pb::OnFailure::Pause => self.halt(RunStatus::Paused),
+                pb::OnFailure::Rollback if !self.must_pause => self.turn(steered::Course::RollBack),
+                _ => self.halt(RunStatus::Paused),
             }
             return true;
         }
@@ -232,86 +295,14 @@ impl Saga {
         }
     }
 
-    fn settle(&mut self, step: usize, direction: Direction, outcome: pb::Outcome, retry: bool) {
-        let outcome = self.vetted(step, direction, outcome);
-        let done = outcome.kind() == Kind::Done;
-        let cause = outcome.problem.clone();
-        let cleaned_up =
-            (done && self.course == Course::CleanUp).then(|| self.clean_up_change(step, &outcome));
-        let settled = record::Settled {
-            step: step as u32,
-            outcome: Some(outcome),
-            undo: direction == Direction::Undo,
-            retry,
-        };
-        self.record_with(record::Event::Settled(settled), cleaned_up);
-        self.traffic.leave(step);
-
-        // With no agenda the run has turned, and the next agenda will take this step as it stands.
-        let Some(agenda) = &mut self.agenda else {
-            return;
-        };
-        if done {
-            agenda.complete(step);
-            self.supply(step);
-        } else if retry {
-            self.traffic.resting.insert(step);
-            let setbacks = self
-                .traffic
-                .setbacks
-                .get(&step)
-                .map_or(0, |so_far| so_far.reported);
-            let step = step as u32;
-            self.decision
-                .commands
-                .push(Command::Rest { step, setbacks });
-        } else if self.course == Course::Forward {
-            self.fail(cause.into_iter().collect());
-        }
-    }
-
-    /// Makes sure that a success has its object, and that a setback says where and why.
-    fn vetted(&self, step: usize, direction: Direction, mut outcome: pb::Outcome) -> pb::Outcome {
-        use pb::Operation::*;
-        let makes_object = matches!(self.operation(step), Create | Update | Finish | Read);
-        if outcome.kind() == Kind::Done {
-            if direction == Direction::Undo || !makes_object || outcome.object.is_some() {
-                return outcome;
-            }
-            outcome.set_kind(Kind::Failed);
-        }
-        let problem = outcome.problem.get_or_insert_with(|| {
-            pb::Diagnostic::error("the executor gave neither a result nor a reason")
-        });
-        if let Some(change) = self
-            .change_of(step)
-            .map(|change| &self.plan.changes[change])
-        {
-            change.address().clone_into(&mut problem.address);
-            problem.location.clone_from(&change.location);
-        }
-        outcome
-    }
-
-    fn supply(&mut self, step: usize) {
-        if self.wants_evaluation()
-            && let Some((address, attributes)) = self.result_of(step)
-        {
-            let (address, attributes) = (address.to_owned(), attributes.clone());
-            self.decision.commands.push(Command::Supply {
-                address,
-                attributes,
-            });
-        }
-    }
-
-    fn fail(&mut self, causes: Vec<pb::Diagnostic>) {
-        self.record(record::Event::Failed(record::Failed { causes }));
+    pub(crate) fn fail(&mut self, causes: Vec<pb::Diagnostic>, pauses: bool) {
+        self.record(record::Event::Failed(record::Failed { causes, pauses }));
     }
 
     fn turn(&mut self, course: steered::Course) {
         self.record(record::Event::Steered(record::Steered {
             course: course.into(),
+            run_again: false,
         }));
     }
 
@@ -327,7 +318,11 @@ impl Saga {
         self.record_with(event, None);
     }
 
-    fn record_with(&mut self, event: record::Event, state_change: Option<pb::StateChange>) {
+    pub(crate) fn record_with(
+        &mut self,
+        event: record::Event,
+        state_change: Option<pb::StateChange>,
+    ) {
         // Checked here as on replay, so that a bug cannot journal what recovery would refuse.
         if let Err(broken) = self.apply(&event) {
             panic!("the saga decided something that it forbids: {broken}");
@@ -338,15 +333,5 @@ impl Saga {
             state_change,
             event: Some(event),
         });
-    }
-}
-
-fn silence() -> pb::Outcome {
-    let problem = pb::Diagnostic::error("the executor went silent")
-        .with_hint("look in its log for why it stops or cannot reach the bus");
-    pb::Outcome {
-        kind: Kind::Unknown.into(),
-        problem: Some(problem),
-        ..pb::Outcome::default()
     }
 }

@@ -42,6 +42,9 @@ pub struct Saga {
     pub(crate) parallelism: usize,
     pub(crate) course: Course,
     pub(crate) causes: Vec<pb::Diagnostic>,
+    /// One of the causes calls for an operator, whatever `on_failure` says.
+    pub(crate) must_pause: bool,
+    pub(crate) warnings: Vec<pb::Diagnostic>,
     /// Set while the run is halted, and once it has ended.
     pub(crate) report: Option<pb::RunReport>,
     pub(crate) progress: Vec<Progress>,
@@ -81,6 +84,8 @@ impl Saga {
             },
             course: Course::Forward,
             causes: Vec::new(),
+            must_pause: false,
+            warnings: Vec::new(),
             report: None,
             progress: plan.steps.iter().map(|_| Progress::default()).collect(),
             steps_of: index_steps(&plan)?,
@@ -108,19 +113,21 @@ impl Saga {
                 let inputs = self.plan.inputs.get_or_insert_default();
                 inputs.bundle.extend_from_slice(&asked.exchanges);
             }
+            Event::Prepared(prepared) => {
+                self.progress_mut(prepared.step)?.provisioning.prepared = Some(prepared.clone());
+            }
+            Event::Warned(warned) => self.warnings.extend_from_slice(&warned.warnings),
             Event::Evaluated(evaluated) => self.fill_in(evaluated)?,
             Event::Attempted(attempted) => self
                 .progress_mut(attempted.step)?
                 .begin(attempted.attempt, Direction::from_undo(attempted.undo))?,
             Event::Checkpointed(saved) => self.progress_mut(saved.step)?.save(&saved.checkpoint)?,
-            Event::Settled(settled) => {
-                let outcome = settled.outcome.as_ref();
-                let outcome = outcome.ok_or_else(|| broken("a step settles with no outcome"))?;
-                self.progress_mut(settled.step)?
-                    .settle(outcome, settled.retry)?;
+            Event::Settled(settled) => self.take_in(settled)?,
+            Event::Failed(failed) => {
+                self.causes.extend_from_slice(&failed.causes);
+                self.must_pause |= failed.pauses;
             }
-            Event::Failed(failed) => self.causes.extend_from_slice(&failed.causes),
-            Event::Steered(steered) => self.steer(steered.course())?,
+            Event::Steered(steered) => self.steer(steered)?,
             Event::Committed(_) if self.course == Course::Forward && self.causes.is_empty() => {
                 self.set_course(Course::CleanUp);
             }
@@ -156,16 +163,38 @@ impl Saga {
         Ok(())
     }
 
-    fn steer(&mut self, wanted: steered::Course) -> Result<(), BrokenHistory> {
-        let course = match (self.course, wanted) {
+    fn take_in(&mut self, settled: &record::Settled) -> Result<(), BrokenHistory> {
+        let outcome = settled.outcome.as_ref();
+        let outcome = outcome.ok_or_else(|| broken("a step settles with no outcome"))?;
+        let progress = self.progress_mut(settled.step)?;
+        progress.settle(outcome, settled.retry)?;
+        if settled.tolerated {
+            progress.tolerate(outcome)?;
+        }
+        let step = settled.step as usize;
+        if self.provisioner(step).is_some() {
+            self.progress[step].provisioning.settle(outcome);
+        }
+        Ok(())
+    }
+
+    fn steer(&mut self, steered: &record::Steered) -> Result<(), BrokenHistory> {
+        let course = match (self.course, steered.course()) {
+            (_, steered::Course::Forward) if self.is_held_by_doubt() && !steered.run_again => {
+                return Err(broken("it repeats a command in doubt unasked"));
+            }
             (Course::Forward, steered::Course::Forward) => {
                 self.causes.clear();
+                self.must_pause = false;
                 Course::Forward
             }
             (Course::Forward | Course::RollBack, steered::Course::RollBack) => Course::RollBack,
             (Course::Forward | Course::RollBack, steered::Course::Keep) => Course::Keep,
             (from, to) => return Err(BrokenHistory(format!("it turns from {from:?} to {to:?}"))),
         };
+        if self.is_at_rest() || steered.run_again {
+            self.acknowledge_commands(course);
+        }
         self.progress.iter_mut().for_each(Progress::forgive);
         self.report = None;
         self.set_course(course);
@@ -189,6 +218,8 @@ impl Saga {
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.course == other.course
             && self.causes == other.causes
+            && self.must_pause == other.must_pause
+            && self.warnings == other.warnings
             && self.report == other.report
             && self.progress == other.progress
             && self.late_providers == other.late_providers
@@ -247,19 +278,30 @@ impl Saga {
         (0..self.progress.len()).filter_map(|step| self.result_of(step))
     }
 
+    /// A new object is handed on by its last provisioner, since the files may read what that wrote.
     pub(crate) fn result_of(&self, step: usize) -> Option<(&str, &pb::Value)> {
         use Operation::*;
-        if !matches!(self.operation(step), Create | Update | Read) {
+        let change = self.change_of(step)?;
+        let maker = match self.operation(step) {
+            Create | Update | Read => step,
+            Provision => self.step_for(change, Create)?,
+            _ => return None,
+        };
+        let last = self.creation_provisioners(change).last().unwrap_or(maker);
+        if step != last || self.progress[last].success.is_none() {
             return None;
         }
-        let address = self.plan.changes[self.change_of(step)?].address();
-        Some((address, self.progress[step].object()?.attributes.as_ref()?))
+        let address = self.plan.changes[change].address();
+        Some((address, self.progress[maker].object()?.attributes.as_ref()?))
     }
 }
 
 /// Checks every index in the plan once, so that the rest of this crate can trust them.
 fn index_steps(plan: &pb::RunPlan) -> Result<Vec<Vec<usize>>, BrokenHistory> {
-    let is_known = |change: &pb::Change| (change.provider as usize) < plan.providers.len();
+    let is_known = |change: &pb::Change| {
+        let providers = change.provisioners.iter().map(|each| each.provider);
+        (providers.chain([change.provider])).all(|index| (index as usize) < plan.providers.len())
+    };
     if !plan.changes.iter().all(is_known) {
         return Err(broken("a change has no provider"));
     }
@@ -276,6 +318,13 @@ fn index_steps(plan: &pb::RunPlan) -> Result<Vec<Vec<usize>>, BrokenHistory> {
                 .and_then(|change| steps_of.get_mut(change as usize))
                 .ok_or_else(|| broken("a step has no change"))?
                 .push(index);
+        }
+        let provisioner = step.change.and_then(|change| {
+            let change = plan.changes.get(change as usize)?;
+            change.provisioners.get(step.provisioner as usize)
+        });
+        if step.operation() == Operation::Provision && provisioner.is_none() {
+            return Err(broken("a step has no provisioner"));
         }
     }
     Ok(steps_of)

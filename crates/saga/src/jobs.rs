@@ -1,6 +1,6 @@
 //! Turns ready steps into jobs, as wide as the limits allow.
 
-use crate::{Command, Saga, ready::Ready, step::Direction};
+use crate::{Command, Saga, agenda::Agenda, step::Direction};
 use std::collections::{BTreeMap, BTreeSet};
 use underpin_proto::{self as pb, Operation, record};
 
@@ -12,6 +12,8 @@ pub(crate) struct Traffic {
     jobs: BTreeMap<JobId, RunningJob>,
     in_use: BTreeMap<String, u32>,
     pub(crate) resting: BTreeSet<usize>,
+    /// The provisioners whose arguments have been asked for.
+    pub(crate) preparing: BTreeSet<usize>,
     pub(crate) setbacks: BTreeMap<usize, Setbacks>,
 }
 
@@ -31,6 +33,10 @@ pub(crate) struct Setbacks {
 impl Traffic {
     pub(crate) fn has_jobs(&self) -> bool {
         !self.jobs.is_empty()
+    }
+
+    pub(crate) fn running_steps(&self) -> impl Iterator<Item = usize> {
+        self.job_of.keys().copied()
     }
 
     pub(crate) fn forget_setbacks(&mut self) {
@@ -88,7 +94,11 @@ impl Saga {
         let Some(mut agenda) = self.agenda.take() else {
             return;
         };
-        for (id, steps) in self.form_jobs(&agenda.ready) {
+        let (jobs, unprepared) = self.form_jobs(&agenda);
+        for step in unprepared {
+            self.ask_for_arguments(step);
+        }
+        for (id, steps) in jobs {
             for &step in &steps {
                 agenda.ready.remove(step);
             }
@@ -97,7 +107,11 @@ impl Saga {
         self.agenda = Some(agenda);
     }
 
-    fn form_jobs(&mut self, ready: &Ready) -> BTreeMap<JobId, Vec<usize>> {
+    /// Also returns the provisioners that would start if they had their arguments.
+    fn form_jobs(&mut self, agenda: &Agenda) -> (BTreeMap<JobId, Vec<usize>>, Vec<usize>) {
+        let ready = &agenda.ready;
+        let mut unprepared = Vec::new();
+        let mut room_for_provisioners = None;
         let mut formed: BTreeMap<JobId, Vec<usize>> = BTreeMap::new();
         let mut open_batches: BTreeMap<(u32, i32, &str), JobId> = BTreeMap::new();
         let mut heads: BTreeSet<usize> = ready.heads().collect();
@@ -106,7 +120,21 @@ impl Saga {
             else {
                 continue;
             };
-            if needs_config(work.operation()) && !self.is_evaluated(change) {
+            if work.operation() == Operation::Provision {
+                let room =
+                    room_for_provisioners.get_or_insert_with(|| self.room_for_provisioners());
+                if *room == 0 {
+                    continue;
+                }
+                *room -= 1;
+                if self.progress[step].provisioning.prepared.is_none() {
+                    unprepared.push(step);
+                    heads.extend(ready.behind(step));
+                    continue;
+                }
+            } else if !self.is_evaluated(change)
+                && (needs_config(work.operation()) || self.only_makes_way(step, agenda))
+            {
                 heads.extend(ready.behind(step));
                 continue;
             }
@@ -128,7 +156,19 @@ impl Saga {
                 heads.extend(ready.behind(step));
             }
         }
-        formed
+        (formed, unprepared)
+    }
+
+    /// Whether it is a delete that nothing but its own successor waits for. That may as well be
+    /// evaluated first, so that a failed condition does not cost the old object.
+    fn only_makes_way(&self, step: usize, agenda: &Agenda) -> bool {
+        let successor = self.change_of(step);
+        let successor = successor.and_then(|change| self.step_for(change, Operation::Create));
+        let followers = agenda.followers(step).iter().copied();
+        let mut followers = followers.filter(|&each| !self.plan.steps[each].only_delays);
+        self.operation(step) == Operation::Delete
+            && successor.is_some()
+            && (followers.next(), followers.next()) == (successor, None)
     }
 
     fn start_job(&mut self, id: JobId, steps: &[usize], direction: Direction) {
@@ -141,11 +181,13 @@ impl Saga {
             }));
         }
         let (first, _) = id;
+        let provider = match self.provisioner(first) {
+            Some(provisioner) => self.plan.providers.get(provisioner.provider as usize),
+            None => self.change_of(first).map(|change| self.provider_of(change)),
+        };
         let job = pb::Job {
             run: self.run.clone(),
-            provider: self
-                .change_of(first)
-                .map(|change| self.provider_of(change).clone()),
+            provider: provider.cloned(),
             operation: self.operation(first).into(),
             undo,
             tasks: steps.iter().filter_map(|&step| self.task(step)).collect(),
@@ -162,6 +204,21 @@ impl Saga {
         let change = &self.plan.changes[index];
         let progress = &self.progress[step];
         let operation = self.operation(step);
+        let task = pb::Task {
+            step: step as u32,
+            attempt: progress.attempt,
+            address: change.address().to_owned(),
+            marker: self.marker(step),
+            checkpoint: progress.checkpoint.clone(),
+            ..pb::Task::default()
+        };
+        if let Some(provisioner) = self.provisioner(step) {
+            return Some(pb::Task {
+                r#type: format!("provisioner.{}", provisioner.kind),
+                config: progress.provisioning.prepared.as_ref()?.config.clone(),
+                ..task
+            });
+        }
         let (resource, object) = match operation {
             Operation::Create | Operation::Read => (change.after.as_ref(), progress.object()),
             Operation::Finish => (change.after.as_ref(), self.new_object(index)),
@@ -172,20 +229,16 @@ impl Saga {
             }
         };
         Some(pb::Task {
-            step: step as u32,
-            attempt: progress.attempt,
-            address: change.address().to_owned(),
             r#type: resource
                 .map(|resource| resource.r#type.clone())
                 .unwrap_or_default(),
-            marker: self.marker(step),
             config: change.config.clone().filter(|_| needs_config(operation)),
             ignored: change.ignored.clone(),
             object: object.cloned(),
             approved: change.impact,
             detail: self.plan.steps[step].work.as_ref()?.detail.clone(),
-            checkpoint: progress.checkpoint.clone(),
             replan: change.deferred,
+            ..task
         })
     }
 

@@ -87,6 +87,13 @@ impl Leases {
         Some(news)
     }
 
+    /// No worker holds the job from now on, and it is not offered again.
+    pub fn withdraw(&mut self, job: &pb::Job) {
+        if let Some(first) = attempts(job).next() {
+            self.close(first);
+        }
+    }
+
     pub fn tick(&mut self) -> Overdue {
         let mut overdue = Overdue::default();
         let mut expired = Vec::new();

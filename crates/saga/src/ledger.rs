@@ -1,6 +1,7 @@
 //! What a run writes into its stack's state.
 
 use crate::Saga;
+use std::collections::BTreeSet;
 use underpin_proto::{self as pb, Action, Operation};
 
 const OWED_DELETE: &str = "deleting it";
@@ -28,7 +29,30 @@ impl Saga {
         for change in 0..self.plan.changes.len() {
             self.enter(change, false, &mut state);
         }
-        state
+        self.with_moves_it_rests_on(state)
+    }
+
+    /// Moves are dropped with the run, unless what stands has taken an address that they vacate:
+    /// it would push the object that is stored there out of state.
+    fn with_moves_it_rests_on(&self, mut standing: pb::StateChange) -> pb::StateChange {
+        let mut moves = self.plan.refresh.clone().unwrap_or_default();
+        let mut touched = BTreeSet::new();
+        for (index, change) in self.plan.changes.iter().enumerate() {
+            let is_gone = self.standing(index, Operation::Delete).is_some();
+            let is_touched = is_gone || self.is_superseded(index, false);
+            let key = change.resource().and_then(|resource| resource.key.as_ref());
+            touched.extend(key.filter(|_| is_touched).map(name_of));
+            moves.remove.extend(change.moved_from.clone());
+            if change.moved_from.is_some() && !is_touched {
+                moves.put.extend(change.before.clone());
+            }
+        }
+        let has_moves = !moves.put.is_empty();
+        if has_moves && (moves.remove.iter()).any(|key| touched.contains(&name_of(key))) {
+            standing.remove.append(&mut moves.remove);
+            standing.put.splice(..0, moves.put);
+        }
+        standing
     }
 
     /// Pays off what the commit recorded as owed for this step.
@@ -66,6 +90,7 @@ impl Saga {
             let superseded = self.is_superseded(index, committed);
             if superseded || stands(Operation::Delete) {
                 state.remove.extend(old.key.clone());
+                state.remove.extend(change.moved_from.clone());
             }
             let awaits_delete = self.step_for(index, Operation::Delete).is_some();
             if superseded && awaits_delete && !stands(Operation::Delete) {
@@ -86,6 +111,7 @@ impl Saga {
                 owed: owed
                     .map(|work| work.irreversible.clone())
                     .unwrap_or_default(),
+                tainted: self.is_half_provisioned(index),
                 ..after.clone()
             });
         }
@@ -150,4 +176,8 @@ impl Saga {
         };
         (0..self.plan.changes.len()).filter_map(tombstone).collect()
     }
+}
+
+fn name_of(key: &pb::ResourceKey) -> (&str, &str) {
+    (&key.address, &key.deposed)
 }

@@ -11,8 +11,10 @@ mod history;
 mod jobs;
 mod leases;
 mod ledger;
+mod provision;
 mod ready;
 mod report;
+mod settle;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -20,3 +22,4 @@ mod tests;
 pub use decide::{Command, Decision, Event, Refusal};
 pub use history::{BrokenHistory, Saga};
 pub use leases::{Leases, Overdue, TICKS_PER_LEASE};
+pub use provision::Preparation;

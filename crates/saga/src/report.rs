@@ -14,6 +14,8 @@ impl Saga {
                 .filter(|&step| self.progress[step].status == Status::Undone)
                 .filter_map(|step| self.item(step))
                 .collect(),
+            commands: self.reported_commands(),
+            warnings: self.reported_warnings(status),
             ..pb::RunReport::default()
         };
         let is_stored = matches!(self.course, Course::CleanUp | Course::Keep);
@@ -33,6 +35,33 @@ impl Saga {
         report
     }
 
+    fn reported_warnings(&self, status: RunStatus) -> Vec<pb::Diagnostic> {
+        let excused = self.progress.iter().filter(|progress| progress.tolerated);
+        let excused = excused.filter_map(|progress| {
+            Some(pb::Diagnostic {
+                severity: pb::diagnostic::Severity::Warning.into(),
+                ..progress.problem.clone()?
+            })
+        });
+        let is_tainted = |&change: &usize| {
+            !status.is_open()
+                && self.new_object(change).is_some()
+                && self.is_half_provisioned(change)
+        };
+        let tainted = (0..self.plan.changes.len())
+            .filter(is_tainted)
+            .map(|change| {
+                let warning =
+                    pb::Diagnostic::warning("it is kept, but its provisioners did not finish");
+                pb::Diagnostic {
+                    address: self.plan.changes[change].address().to_owned(),
+                    ..warning.with_detail("The next plan replaces it.")
+                }
+            });
+        let heard = self.warnings.iter().cloned();
+        heard.chain(excused).chain(tainted).collect()
+    }
+
     /// Steps before the commit that changed something, or may have, and were not undone.
     pub(crate) fn steps_left_standing(&self) -> impl Iterator<Item = usize> {
         (0..self.progress.len()).filter(|&step| {
@@ -40,6 +69,7 @@ impl Saga {
             self.plan.steps[step].phase() == Phase::Apply
                 && match self.operation(step) {
                     Operation::Barrier | Operation::Read => false,
+                    Operation::Provision => self.command_lingers(step),
                     // A plain refusal of these left the object as it was.
                     Operation::Delete | Operation::Finish => {
                         progress.stands()
@@ -54,7 +84,10 @@ impl Saga {
     /// Whether a state that takes in all that stands tells the whole truth about this step.
     fn is_accounted_for(&self, step: usize) -> bool {
         let progress = &self.progress[step];
-        let is_whole_change = !matches!(self.operation(step), Operation::Park | Operation::Finish);
+        let is_whole_change = !matches!(
+            self.operation(step),
+            Operation::Park | Operation::Finish | Operation::Provision
+        );
         progress.stands() && !progress.undo_began && (is_whole_change || self.reaches_state(step))
     }
 

@@ -1,5 +1,6 @@
 //! One step's progress, and the moves that it may make.
 
+use crate::provision::Provisioning;
 use underpin_proto::{self as pb, outcome::Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,9 @@ pub(crate) struct Progress {
     pub(crate) problem: Option<pb::Diagnostic>,
     /// Some request of this step may land after the run has ended.
     pub(crate) may_land_late: bool,
+    /// It failed, and counts as done all the same.
+    pub(crate) tolerated: bool,
+    pub(crate) provisioning: Provisioning,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +98,16 @@ impl Progress {
             (Direction::Undo, _) if retry => UndoPending,
             (Direction::Undo, _) => UndoFailed,
         };
+        Ok(())
+    }
+
+    pub(crate) fn tolerate(&mut self, outcome: &pb::Outcome) -> Result<(), IllegalMove> {
+        if self.status != Status::Failed {
+            return Err(self.illegal("be excused"));
+        }
+        self.success = Some(outcome.clone());
+        self.status = Status::Done;
+        self.tolerated = true;
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Small plans, driven by a script of outcomes. The trace is all that was asked of executors.
 
+mod provisioners;
+
 use crate::{Command, Event, Refusal, Saga};
 use std::collections::{BTreeMap, VecDeque};
 use underpin_proto::{
@@ -27,7 +29,12 @@ fn plan(lines: &[&str]) -> pb::RunPlan {
                 plan.changes.push(pb::Change::default());
                 plan.changes.len() - 1
             });
-            describe(&mut plan.changes[index], words[0], operation);
+            let implied = match operation {
+                Operation::Provision if words.contains(&"on_destroy") => Operation::Delete,
+                Operation::Provision => Operation::Create,
+                other => other,
+            };
+            describe(&mut plan.changes[index], words[0], implied);
             index as u32
         });
         let phase = if words.contains(&"later") {
@@ -35,8 +42,19 @@ fn plan(lines: &[&str]) -> pb::RunPlan {
         } else {
             Phase::Apply
         };
+        let mut provisioner = 0;
+        if let (Operation::Provision, Some(change)) = (operation, change) {
+            let provisioners = &mut plan.changes[change as usize].provisioners;
+            provisioner = provisioners.len() as u32;
+            provisioners.push(pb::Provisioner {
+                on_destroy: words.contains(&"on_destroy"),
+                continues_on_failure: words.contains(&"continues"),
+                ..pb::Provisioner::default()
+            });
+        }
         plan.steps.push(pb::Step {
             change,
+            provisioner,
             only_delays: words[0] == "delay",
             work: Some(pb::Work {
                 operation: operation.into(),
@@ -134,6 +152,14 @@ impl Run {
                     self.decide();
                 }
                 Command::Supply { .. } => {}
+                Command::Prepare(wanted) => {
+                    self.saga.handle(Event::Prepared(Box::new(record::Prepared {
+                        step: wanted.step,
+                        description: format!("`on {}`", wanted.object.target),
+                        ..record::Prepared::default()
+                    })));
+                    self.decide();
+                }
             }
         }
     }
@@ -616,4 +642,32 @@ fn a_journal_with_a_lost_attempt_is_refused() {
             .to_string()
             .ends_with("a step that is Pending cannot settle")
     );
+}
+
+#[test]
+fn a_kept_object_at_a_vacated_address_takes_the_move_with_it() {
+    let mut plan = plan(&["a Create", "b Update"]);
+    let old_address = plan.changes[0].after.as_ref().unwrap().key.clone();
+    plan.changes[1].moved_from = old_address;
+    let faults = [("b.Update", Kind::Failed)];
+    let mut run = Run::new(plan, pb::OnFailure::Pause, &faults);
+    run.finish();
+    run.order(Order::Keep);
+    let stored = run.state_changes().flat_map(|change| &change.put);
+    assert_eq!(
+        Vec::from_iter(stored.map(pb::Resource::address)),
+        ["b", "a"]
+    );
+}
+
+#[test]
+fn an_old_object_outlives_a_successor_that_cannot_be_evaluated() {
+    let mut plan = plan(&["vm Delete", "vm Create after vm.Delete"]);
+    plan.changes[0].deferred = true;
+    let mut run = Run::new(plan, pb::OnFailure::Rollback, &[]);
+    run.finish();
+    run.saga
+        .handle(Event::Failed(vec![pb::Diagnostic::default()]));
+    run.finish();
+    assert_eq!((run.status(), run.trace.len()), (RunStatus::RolledBack, 0));
 }

@@ -270,7 +270,7 @@ impl Driver {
                     inbox.put(&world.scheduler, Letter::Rested(step));
                 });
             }
-            Command::Supply { .. } => {}
+            Command::Supply { .. } | Command::Prepare(_) => {}
         }
     }
 

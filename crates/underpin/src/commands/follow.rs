@@ -44,8 +44,13 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    pub(super) async fn steer(&self, order: Order) -> Result<()> {
-        terminal::check(self.send(order).await?.diagnostics)
+    pub(super) async fn steer(&self, order: Order, run_again: bool) -> Result<()> {
+        let request = pb::SteerRequest {
+            run_again,
+            ..self.request(order)
+        };
+        let verdict = self.session.call_in_run(self.run, &request).await?;
+        terminal::check(verdict.diagnostics)
     }
 
     /// Steers a run that was `seen` without a planner. Another planner may have taken it further
@@ -146,14 +151,19 @@ impl<'a> Follower<'a> {
     }
 
     async fn send(&self, order: Order) -> Result<pb::Verdict> {
-        let request = pb::SteerRequest {
+        let request = self.request(order);
+        self.session.call_in_run(self.run, &request).await
+    }
+
+    fn request(&self, order: Order) -> pb::SteerRequest {
+        pb::SteerRequest {
             stack: self.session.stack.clone(),
             run: self.run.to_owned(),
             order: order.into(),
             submitter: self.session.submitter(),
             id: new_id(),
-        };
-        self.session.call_in_run(self.run, &request).await
+            run_again: false,
+        }
     }
 
     fn abandoned(&self) -> Failure {
@@ -180,8 +190,10 @@ pub(super) fn conclude(run: &pb::RunSummary, report: &pb::RunReport, exit: Exit)
     terminal::tell("\n");
     let outcome = render::outcome(run, report);
     if exit == Exit::Success {
+        terminal::diagnose(&report.warnings);
         terminal::print_result(&outcome);
     } else {
-        terminal::tell(&(render::causes(report) + &outcome + &render::next_move(report.status())));
+        let next_move = render::next_move(report.status(), &report.commands);
+        terminal::tell(&(render::causes(report) + &outcome + &next_move));
     }
 }

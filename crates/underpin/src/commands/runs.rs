@@ -1,5 +1,6 @@
 //! `run list`, `show`, `resume`, `rollback` and `keep`.
 
+use underpin_proto::run_report::command::Result as Verdict;
 use underpin_proto::{self as pb, RunStatus, steer_request::Order};
 
 use super::follow::{Follower, conclude};
@@ -51,16 +52,36 @@ pub(super) async fn follow(workspace: &Workspace, id: Option<String>) -> Result<
 }
 
 pub(super) async fn steer(workspace: &Workspace, id: Option<String>, order: Order) -> Result<Exit> {
+    give(workspace, id, order, false).await
+}
+
+pub(super) async fn resume(workspace: &Workspace, id: Option<String>, rerun: bool) -> Result<Exit> {
+    give(workspace, id, Order::Resume, rerun).await
+}
+
+async fn give(
+    workspace: &Workspace,
+    id: Option<String>,
+    order: Order,
+    rerun: bool,
+) -> Result<Exit> {
     Session::with(workspace, Purpose::Amend, async |session| {
         let runs = history(session).await?;
         let run = match id {
             Some(id) => named(&runs, &id)?,
             None => open(&runs).ok_or_else(|| Failure::new("no run is open").hint(SEE_LIST))?,
         };
+        if let Some(report) = &run.report
+            && (order, rerun, report.status()) == (Order::Resume, false, RunStatus::Paused)
+            && (report.commands.iter()).any(|command| command.result() == Verdict::InDoubt)
+        {
+            conclude(run, report, Exit::Attention);
+            return Ok(Exit::Attention);
+        }
         let mut follower = Follower::new(session, &run.id);
         follower.catch_up().await?;
         let mut signals = Signals::catch()?;
-        follower.steer(order).await?;
+        follower.steer(order, rerun).await?;
         let was_undoing = matches!(
             run.status(),
             RunStatus::RollingBack | RunStatus::NeedsAttention

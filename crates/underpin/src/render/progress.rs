@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use underpin_proto::watch_reply::{Event, StepLabel, event::Kind};
 use underpin_proto::{self as pb, Operation};
 
-use super::{bold, duration, escape, paint};
+use super::{bold, duration, escape, escape_lines, paint};
 
 /// More would not fit beside the bar.
 const RUNNING_NAMED_MAX: usize = 4;
@@ -142,8 +142,16 @@ impl Progress {
                 format!("{} while {doing}: {text}", bold("failed").red())
             }
         };
-        Some(format!("  {}: {news}", escape(&step.address)))
+        let output = quoted(&event.output);
+        Some(format!("  {}: {news}{output}", escape(&step.address)))
     }
+}
+
+/// What a command printed, to follow the line that names it.
+pub(super) fn quoted(output: &str) -> String {
+    let output = escape_lines(&console::strip_ansi_codes(output));
+    let lines = output.trim_end().lines();
+    lines.map(|line| format!("\n    | {line}")).collect()
 }
 
 fn is_work(step: &StepLabel) -> bool {
@@ -160,6 +168,7 @@ pub(super) fn verbs(operation: Operation, undo: bool) -> (&'static str, &'static
         (Operation::Park, false) => ("parking", "parked"),
         (Operation::Park, true) => ("unparking", "unparked"),
         (_, true) => ("undoing", "undone"),
+        (Operation::Provision, false) => ("provisioning", "provisioned"),
         (Operation::Finish, false) => ("finishing", "finished"),
         (Operation::Delete, false) => ("destroying", "destroyed"),
         (Operation::Read | Operation::Barrier, false) => ("reading", "read"),

@@ -1,21 +1,36 @@
 //! What became of a run.
 
-use underpin_proto::{self as pb, Action, Operation, RunStatus, run_report::Item};
+use underpin_proto::run_report::{Command, Item, command::Result as Verdict};
+use underpin_proto::{self as pb, Action, Operation, RunStatus};
 
-use super::progress::verbs;
+use super::progress::{quoted, verbs};
 use super::{bold, diagnostics, duration, escape, table, time};
 
+/// The warnings, and why it stopped.
 pub(crate) fn causes(report: &pb::RunReport) -> String {
-    if report.causes.is_empty() {
+    let all = [&report.warnings[..], &report.causes].concat();
+    if all.is_empty() {
         String::new()
     } else {
-        diagnostics(&report.causes) + "\n"
+        diagnostics(&all) + "\n"
     }
 }
 
 /// What was undone, what is left, and the verdict.
 pub(crate) fn outcome(run: &pb::RunSummary, report: &pb::RunReport) -> String {
+    // Their output has gone by as progress, and a run that committed has nothing to answer for.
+    let listed = match report.status() {
+        RunStatus::Committed | RunStatus::CommittedWithOwedWork => String::new(),
+        _ => commands(&report.commands, false),
+    };
+    listed + &verdict(run, report)
+}
+
+fn verdict(run: &pb::RunSummary, report: &pb::RunReport) -> String {
     let id = escape(&run.id);
+    let left: Vec<_> = (report.left.iter().cloned())
+        .filter(|item| item.operation() != Operation::Provision)
+        .collect();
     let verdict = match report.status() {
         RunStatus::Committed if run.destroy => {
             format!("{} {}.", bold("Destroy complete:").green(), totals(report))
@@ -29,6 +44,14 @@ pub(crate) fn outcome(run: &pb::RunSummary, report: &pb::RunReport) -> String {
             "{} {}.",
             bold(format!("Run {id} is kept as far as it got:")).green(),
             totals(report)
+        ),
+        RunStatus::RolledBack if !report.commands.is_empty() => format!(
+            "{} No object of it is left, but what its commands did elsewhere is not undone.",
+            bold(format!("Run {id} was rolled back.")).yellow()
+        ),
+        RunStatus::PartlyRolledBack if left.is_empty() => format!(
+            "{} Its objects are as they were before, but its commands cannot be undone.",
+            bold(format!("Run {id} was only partly rolled back.")).red()
         ),
         RunStatus::RolledBack => format!(
             "{} Nothing of it is left.",
@@ -63,14 +86,27 @@ pub(crate) fn outcome(run: &pb::RunSummary, report: &pb::RunReport) -> String {
         .collect();
     let sections = [
         section("Undone", &undone, |item| verbs(item.operation(), true).1),
-        section("Left standing", &report.left, operation_name),
+        section("Left standing", &left, operation_name),
         section("Still owed", &report.owed, operation_name),
     ];
     sections.concat() + &verdict + "\n"
 }
 
-pub(crate) fn next_move(status: RunStatus) -> String {
+pub(crate) fn next_move(status: RunStatus, commands: &[Command]) -> String {
+    let in_doubt = commands
+        .iter()
+        .any(|each| each.result() == Verdict::InDoubt);
     let advice = match status {
+        RunStatus::Paused if in_doubt => {
+            "find out what became of each command whose outcome is unknown, then choose one of\n  \
+             underpin run resume -rerun   run it again, and go on\n  \
+             underpin run rollback        undo all that can be undone\n  \
+             underpin run keep            take it as done, and commit what has succeeded"
+        }
+        RunStatus::PartlyRolledBack if in_doubt => {
+            "find out what became of each command whose outcome is unknown. \
+             `underpin plan` shows whether the next apply would run it."
+        }
         RunStatus::Committed | RunStatus::Kept => return String::new(),
         RunStatus::RolledBack => "deal with the cause, and apply again.",
         RunStatus::PartlyRolledBack => {
@@ -124,10 +160,15 @@ pub(crate) fn run(run: &pb::RunSummary) -> String {
             Action::Replace => "replaced",
             _ => verbs(item.operation(), false).1,
         });
-        text += &outcome(run, report);
+        text += &commands(&report.commands, true);
+        text += &verdict(run, report);
     }
     if run.status().is_open() {
-        text += &next_move(run.status());
+        let commands = run
+            .report
+            .as_ref()
+            .map_or(&[][..], |report| &report.commands);
+        text += &next_move(run.status(), commands);
     }
     text
 }
@@ -165,6 +206,33 @@ fn section(title: &str, items: &[Item], word: fn(&Item) -> &'static str) -> Stri
     text + "\n"
 }
 
+fn commands(commands: &[Command], with_output: bool) -> String {
+    if commands.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("{}\n", bold("Commands that ran:"));
+    for command in commands {
+        let result = match command.result() {
+            Verdict::Succeeded => "succeeded",
+            Verdict::Failed => "failed",
+            Verdict::InDoubt => "outcome unknown",
+        };
+        let fate = match (command.on_destroy, command.object_removed) {
+            (false, false) => "",
+            (false, true) => "; its object has since been removed",
+            (true, false) => "; at destroy time, and its object is still there",
+            (true, true) => "; at destroy time",
+        };
+        let (address, description) = (escape(&command.address), escape(&command.description));
+        text += &format!("  {address}: {description} ({result}{fate})");
+        if with_output {
+            text += &quoted(&command.output);
+        }
+        text += "\n";
+    }
+    text + "\n"
+}
+
 fn totals(report: &pb::RunReport) -> String {
     let [added, changed, replaced, destroyed] = [
         Action::Create,
@@ -192,7 +260,8 @@ fn operation_name(item: &Item) -> &'static str {
         Operation::Create => "creation",
         Operation::Update => "update",
         Operation::Park => "parking",
-        Operation::Finish => "last part of the update",
+        Operation::Provision => "provisioner",
+        Operation::Finish => "last part of the change",
         Operation::Delete => "deletion",
         Operation::Read | Operation::Barrier => "reading",
     }

@@ -3,6 +3,11 @@
 //! A step only ever waits for steps that are already listed, so the graph cannot have a cycle.
 //! An old object gives way just before the first new one that needs it to, and no sooner than
 //! that one could start. What cannot be undone also waits for all work that can do without it.
+//!
+//! Provisioners are of that kind. Destroy-time ones run before the commit, in the order of deletes,
+//! and an old object gives way only after its own and those of all that depended on it.
+
+mod parting;
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,6 +15,7 @@ use underpin_proto as pb;
 use underpin_proto::step::Phase;
 use underpin_proto::{Action, Operation};
 
+use self::parting::{Parting, Removal, after_farewells};
 use super::claims::Resolution;
 use super::subject::Subject;
 
@@ -25,12 +31,12 @@ pub(super) fn steps(subjects: &[Subject], resolution: &Resolution) -> Vec<pb::St
     without_idle_barriers(builder.steps)
 }
 
-/// A point in the order of deletes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Removal<'a> {
-    Object(usize),
-    /// All that depended on this resource and goes is gone.
-    DependentsOf(&'a str),
+/// Work with the same number of steps without an undo on the way to it.
+#[derive(Default)]
+struct Tier {
+    /// Subjects that an earlier tier created.
+    provisioned: Vec<usize>,
+    made: Vec<usize>,
 }
 
 struct Builder<'a> {
@@ -41,14 +47,17 @@ struct Builder<'a> {
     dependents: HashMap<&'a str, Vec<usize>>,
     /// The old objects that are deleted before the commit.
     early: HashSet<usize>,
+    after_farewells: HashSet<Removal<'a>>,
     phase: Phase,
     steps: Vec<pb::Step>,
     /// The last steps of each resource's instances.
     finished: HashMap<&'a str, Vec<u32>>,
+    /// The last steps of the instances that are created and not yet provisioned.
+    created: HashMap<usize, Vec<u32>>,
     prerequisites: HashMap<&'a [String], Vec<u32>>,
     opened_gates: HashMap<usize, Option<u32>>,
     parked: HashMap<usize, u32>,
-    removed: HashMap<Removal<'a>, Option<u32>>,
+    removed: HashMap<(Parting, Removal<'a>), Option<u32>>,
 }
 
 impl<'a> Builder<'a> {
@@ -69,9 +78,11 @@ impl<'a> Builder<'a> {
             change_indexes,
             dependents,
             early: HashSet::new(),
+            after_farewells: after_farewells(subjects),
             phase: Phase::Apply,
             steps: Vec::new(),
             finished: HashMap::new(),
+            created: HashMap::new(),
             prerequisites: HashMap::new(),
             opened_gates: HashMap::new(),
             parked: HashMap::new(),
@@ -81,35 +92,13 @@ impl<'a> Builder<'a> {
         builder
     }
 
-    /// Those that must be deleted first, with all that must be deleted before them.
-    fn early_deletes(&self) -> HashSet<usize> {
-        let mut open: Vec<_> = self
-            .resolution
-            .deleted_first
-            .iter()
-            .copied()
-            .map(Removal::Object)
-            .collect();
-        let mut seen = HashSet::new();
-        let mut early = HashSet::new();
-        while let Some(removal) = open.pop() {
-            if seen.insert(removal) {
-                open.extend(self.comes_after(removal));
-                if let Removal::Object(index) = removal {
-                    early.insert(index);
-                }
-            }
-        }
-        early
-    }
-
-    /// Subjects by how many steps without an undo lie on the way to them.
-    fn tiers(&self) -> Vec<Vec<usize>> {
-        let deletes =
-            |holders: &Vec<usize>| holders.iter().any(|holder| self.early.contains(holder));
-        let final_gates: Vec<bool> = self.resolution.gates.iter().map(deletes).collect();
+    fn tiers(&self) -> Vec<Tier> {
+        let is_lost =
+            |&holder: &usize| self.early.contains(&holder) || self.awaits_farewell(holder);
+        let gates = self.resolution.gates.iter();
+        let final_gates: Vec<bool> = gates.map(|holders| holders.iter().any(is_lost)).collect();
         let mut depths: HashMap<&str, usize> = HashMap::new();
-        let mut tiers: Vec<Vec<usize>> = Vec::new();
+        let mut tiers: Vec<Tier> = Vec::new();
         for (index, subject) in self.subjects.iter().enumerate() {
             let inherited = subject
                 .depends_on
@@ -119,21 +108,41 @@ impl<'a> Builder<'a> {
             let is_final = self.resolution.needs[index]
                 .iter()
                 .any(|gate| final_gates[*gate])
+                || self.follows_own_farewell(index)
                 || work_before_commit(subject).any(has_no_undo);
             let depth = inherited.copied().unwrap_or(0) + usize::from(is_final);
+            let is_provisioned = subject.provisioners(false).next().is_some();
+            let last = depth + usize::from(is_provisioned);
             let deepest = depths.entry(&subject.resource).or_default();
-            *deepest = depth.max(*deepest);
-            tiers.resize_with(tiers.len().max(depth + 1), Vec::new);
-            tiers[depth].push(index);
+            *deepest = last.max(*deepest);
+            tiers.resize_with(tiers.len().max(last + 1), Tier::default);
+            tiers[depth].made.push(index);
+            tiers[last]
+                .provisioned
+                .extend(is_provisioned.then_some(index));
         }
         tiers
+    }
+
+    /// A successor waits for these commands even if its predecessor has no need to give way.
+    fn follows_own_farewell(&self, index: usize) -> bool {
+        let subject = &self.subjects[index];
+        subject.action == Action::Replace
+            && !subject.outlives_creation()
+            && self.awaits_farewell(index)
     }
 
     fn apply(&mut self) {
         let mut earlier_tiers = None;
         for tier in self.tiers() {
             let first = self.next_step();
-            for index in tier {
+            for index in tier.provisioned {
+                let mut after = self.created.remove(&index).unwrap_or_default();
+                after.extend(earlier_tiers);
+                let last = self.provision(index, false, after);
+                self.finish(index, last);
+            }
+            for index in tier.made {
                 self.make(index, earlier_tiers);
             }
             earlier_tiers = self.delay(
@@ -144,8 +153,9 @@ impl<'a> Builder<'a> {
             );
         }
         for index in 0..self.subjects.len() {
+            self.farewell(index, earlier_tiers.as_slice());
             if self.early.contains(&index) {
-                self.delete(index, earlier_tiers.as_slice());
+                self.part(Parting::Delete, index, earlier_tiers.as_slice());
             }
         }
     }
@@ -159,14 +169,34 @@ impl<'a> Builder<'a> {
         for gate in &resolution.needs[index] {
             last.extend(self.open_gate(*gate, &prerequisites, earlier_tiers));
         }
+        if self.follows_own_farewell(index) {
+            let late: Vec<u32> = prerequisites.into_iter().chain(earlier_tiers).collect();
+            last.extend(self.farewell(index, &late));
+        }
         for work in work_before_commit(subject) {
             last.extend(earlier_tiers.filter(|_| has_no_undo(work)));
             last = vec![self.push(Some(index), work.clone(), last)];
         }
-        self.finished
-            .entry(&subject.resource)
-            .or_default()
-            .extend(last);
+        if subject.provisioners(false).next().is_some() {
+            self.created.insert(index, last);
+        } else {
+            self.finish(index, last);
+        }
+    }
+
+    fn finish(&mut self, index: usize, last: Vec<u32>) {
+        let resource = &self.subjects[index].resource;
+        self.finished.entry(resource).or_default().extend(last);
+    }
+
+    /// Lists the provisioners of one sort in a row. Returns what follows them must wait for.
+    fn provision(&mut self, index: usize, on_destroy: bool, mut after: Vec<u32>) -> Vec<u32> {
+        for (position, provisioner) in self.subjects[index].provisioners(on_destroy) {
+            let step = self.push(Some(index), provisioning(provisioner), after);
+            self.steps[step as usize].provisioner = position;
+            after = vec![step];
+        }
+        after
     }
 
     fn prerequisites(&mut self, resources: &'a [String]) -> Vec<u32> {
@@ -200,9 +230,10 @@ impl<'a> Builder<'a> {
         let mut steps = Vec::new();
         for &holder in &self.resolution.gates[gate] {
             steps.extend(if self.early.contains(&holder) {
-                self.delete(holder, &late)
+                self.part(Parting::Delete, holder, &late)
             } else {
-                self.park(holder, prerequisites)
+                let farewell = self.farewell(holder, &late);
+                self.park(holder, &[prerequisites, farewell.as_slice()].concat())
             });
         }
         let opened = self.join(steps);
@@ -224,90 +255,13 @@ impl<'a> Builder<'a> {
         self.removed.clear();
         for (index, subject) in self.subjects.iter().enumerate() {
             if subject.is_removed() {
-                self.delete(index, &[]);
-            } else if subject.action == Action::Update
-                && let Some(work) = subject
-                    .work(Operation::Finish)
-                    .filter(|work| !work.before_commit)
+                self.part(Parting::Delete, index, &[]);
+            }
+            if let Some(work) = subject.work(Operation::Finish)
+                && !work.before_commit
+                && subject.main_operation().is_some()
             {
                 self.push(Some(index), work.clone(), Vec::new());
-            }
-        }
-    }
-
-    /// Lists the delete of an old object, after those that must precede it. Stored dependencies
-    /// come from several commits and may form a cycle; the edge that would close it is dropped.
-    fn delete(&mut self, index: usize, after: &[u32]) -> Option<u32> {
-        enum Visit<'a> {
-            Enter(Removal<'a>),
-            Leave(Removal<'a>, Vec<Removal<'a>>),
-        }
-        let mut stack = vec![Visit::Enter(Removal::Object(index))];
-        while let Some(visit) = stack.pop() {
-            match visit {
-                Visit::Enter(removal) if self.removed.contains_key(&removal) => {}
-                Visit::Enter(removal) => {
-                    self.removed.insert(removal, None);
-                    let earlier = self.comes_after(removal);
-                    stack.push(Visit::Leave(removal, earlier.clone()));
-                    stack.extend(earlier.into_iter().rev().map(Visit::Enter));
-                }
-                Visit::Leave(removal, earlier) => {
-                    let earlier = earlier
-                        .iter()
-                        .filter_map(|each| *self.removed.get(each)?)
-                        .collect();
-                    let step = self.list_removal(removal, earlier, after);
-                    self.removed.insert(removal, step);
-                }
-            }
-        }
-        *self.removed.get(&Removal::Object(index))?
-    }
-
-    fn list_removal(
-        &mut self,
-        removal: Removal<'a>,
-        mut earlier: Vec<u32>,
-        after: &[u32],
-    ) -> Option<u32> {
-        let before_commit = self.phase == Phase::Apply;
-        match removal {
-            Removal::Object(index) if self.early.contains(&index) == before_commit => {
-                let work = pb::Work {
-                    before_commit,
-                    ..self.subjects[index].work(Operation::Delete)?.clone()
-                };
-                earlier.extend(after);
-                Some(self.push(Some(index), work, earlier))
-            }
-            _ => self.join(earlier),
-        }
-    }
-
-    fn comes_after(&self, removal: Removal<'a>) -> Vec<Removal<'a>> {
-        let subjects = self.subjects;
-        match removal {
-            Removal::Object(index) => {
-                let taken_along = self.resolution.takes_along[index]
-                    .iter()
-                    .copied()
-                    .map(Removal::Object);
-                taken_along
-                    .chain([Removal::DependentsOf(&subjects[index].resource)])
-                    .collect()
-            }
-            Removal::DependentsOf(resource) => {
-                let dependents = self.dependents.get(resource).into_iter().flatten();
-                let removal = |&index: &usize| {
-                    if subjects[index].is_removed() {
-                        return Some(Removal::Object(index));
-                    }
-                    // Order passes through a kept object, but that never costs a delete its undo.
-                    (self.phase == Phase::CleanUp)
-                        .then(|| Removal::DependentsOf(&subjects[index].resource))
-                };
-                dependents.filter_map(removal).collect()
             }
         }
     }
@@ -342,13 +296,31 @@ impl<'a> Builder<'a> {
             work: Some(work),
             phase: self.phase.into(),
             after,
-            only_delays: false,
+            ..pb::Step::default()
         });
         step
     }
 
     fn next_step(&self) -> u32 {
         self.steps.len() as u32
+    }
+}
+
+fn provisioning(provisioner: &pb::Provisioner) -> pb::Work {
+    let place = provisioner.location.as_ref();
+    let place = place.map_or_else(String::new, |at| format!(" at {}:{}", at.file, at.line));
+    let occasion = match provisioner.on_destroy {
+        true => "before the old object goes",
+        false => "once it is created",
+    };
+    pb::Work {
+        operation: Operation::Provision.into(),
+        irreversible: format!(
+            "the `{}` provisioner{place} runs {occasion}",
+            provisioner.kind
+        ),
+        before_commit: true,
+        ..pb::Work::default()
     }
 }
 

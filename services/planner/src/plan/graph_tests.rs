@@ -3,6 +3,9 @@
 //! A subject is its action, its address, and words: `needs=R` and `needed=R` are dependencies in
 //! the files and in state; `holds=K`, `wants=K`, `taken=K` and `takes=K` are claims, a clash and a
 //! cascade. Parking frees a claim whose key starts with `name`, and a key ending in `*` is partial.
+//! Each `provisions` is a creation-time provisioner, and each `takes_leave` a destroy-time one.
+
+use std::collections::BTreeSet;
 
 use insta::assert_snapshot;
 use underpin_proto as pb;
@@ -56,6 +59,10 @@ fn subject(line: &str) -> Subject {
                 ..work(Operation::Finish)
             }),
             ("create_before_destroy", _) => subject.create_before_destroy = true,
+            ("provisions" | "takes_leave", _) => subject.provisioners.push(pb::Provisioner {
+                on_destroy: word == "takes_leave",
+                ..Default::default()
+            }),
             _ => panic!("no such word: {word}"),
         }
     }
@@ -286,4 +293,116 @@ fn edges_stay_linear_and_long_chains_need_no_stack() {
         5 * count
     );
     assert!(steps.iter().map(|step| step.after.len()).sum::<usize>() < 4 * steps.len());
+}
+
+#[test]
+fn provisioners_wait_for_all_work_that_can_do_without_them() {
+    assert_snapshot!(order("
+        create vm[0] provisions provisions
+        create vm[1] provisions
+        create dns needs=vm
+        create other"), @"
+    0 Create vm[0]
+    1 Create vm[1]
+    2 Create other
+    3 Delay after [0, 1, 2]
+    4 Provision vm[0] after [0, 3]
+    5 Provision vm[0] after [4]
+    6 Provision vm[1] after [1, 3]
+    7 Barrier after [5, 6]
+    8 Create dns after [7]
+    ");
+}
+
+#[test]
+fn an_old_object_is_parked_after_its_own_farewell_and_those_of_its_dependents() {
+    assert_snapshot!(order("
+        create other
+        replace vm parkable takes_leave
+        keep link needs=vm needed=vm
+        delete drain needed=link takes_leave"), @"
+    0 Create other
+    1 Delay after [0]
+    2 Provision drain after [1]
+    3 Provision vm after [1, 2]
+    4 Park vm after [3]
+    5 Create vm after [3, 4]
+    commit
+    6 Delete drain
+    7 Delete vm after [6]
+    ");
+}
+
+#[test]
+fn farewells_come_last_before_the_commit_unless_a_successor_waits() {
+    assert_snapshot!(order("
+        replace hook takes_leave provisions
+        delete vm takes_leave"), @"
+    0 Provision hook
+    1 Create hook after [0]
+    2 Delay after [0, 1]
+    3 Provision hook after [1, 2]
+    4 Delay after [2, 3]
+    5 Provision vm after [4]
+    commit
+    6 Delete hook
+    7 Delete vm
+    ");
+}
+
+/// Four resources in a chain of dependencies, each with any of these fates.
+#[test]
+fn no_object_is_touched_before_the_farewells_that_may_need_it() {
+    let fates = [
+        "keep @",
+        "delete @ takes_leave",
+        "replace @ parkable",
+        "replace @ parkable takes_leave provisions",
+        "replace @ holds=id@ wants=id@",
+        "replace @ holds=id@ wants=id@ takes_leave provisions",
+    ];
+    for mix in 0..fates.len().pow(4) {
+        let link = |place: u32| {
+            let fate = fates[mix / fates.len().pow(place) % fates.len()];
+            let mut link = subject(&fate.replace('@', &place.to_string()));
+            link.depended_on
+                .extend(place.checked_sub(1).map(|it| it.to_string()));
+            if link.action != Action::Delete {
+                link.depends_on = (0..place).map(|it| it.to_string()).collect();
+            }
+            link
+        };
+        let subjects: Vec<_> = (0..4).map(link).collect();
+        let changed = subjects.iter().filter(|each| each.action != Action::None);
+        let changed: Vec<_> = changed.collect();
+        let steps = graph::steps(&subjects, &claims::resolve(&subjects));
+        let is_farewell = |step: &pb::Step| {
+            step.operation() == Operation::Provision
+                && changed[step.change() as usize].provisioners[step.provisioner as usize]
+                    .on_destroy
+        };
+        let provisioning = steps
+            .iter()
+            .filter(|it| it.operation() == Operation::Provision);
+        let written = changed.iter().map(|each| each.provisioners.len());
+        assert_eq!(provisioning.count(), written.sum::<usize>(), "mix {mix}");
+
+        // For each step, the changes whose farewells precede it.
+        let mut bidden: Vec<BTreeSet<u32>> = Vec::new();
+        for step in steps
+            .iter()
+            .filter(|it| it.phase() == pb::step::Phase::Apply)
+        {
+            let earlier = step.after.iter().flat_map(|&it| &bidden[it as usize]);
+            let mut before: BTreeSet<u32> = earlier.copied().collect();
+            before.extend(step.change.filter(|_| is_farewell(step)));
+            if let Some(change) = step.change {
+                let dependents = (change..).zip(&changed[change as usize..]);
+                for (other, _) in dependents.filter(|(_, it)| it.provisioners(true).count() > 0) {
+                    assert!(before.contains(&other), "mix {mix}: {step:?}");
+                }
+            }
+            bidden.push(before);
+        }
+    }
 }

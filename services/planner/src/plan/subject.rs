@@ -14,6 +14,8 @@ pub(super) struct Subject {
     pub(super) depended_on: Vec<String>,
     pub(super) create_before_destroy: bool,
     pub(super) offered: Vec<pb::Work>,
+    /// Those that run, for the old object and for the new one.
+    pub(super) provisioners: Vec<pb::Provisioner>,
     pub(super) held: Vec<pb::Claim>,
     pub(super) wanted: Vec<pb::Claim>,
     pub(super) cascades_to: Vec<String>,
@@ -49,6 +51,15 @@ impl Subject {
     /// Whether the stored object goes, with or without a successor.
     pub(super) fn is_removed(&self) -> bool {
         matches!(self.action, Action::Delete | Action::Replace)
+    }
+
+    /// Its provisioners of one sort, each with its position among all.
+    pub(super) fn provisioners(
+        &self,
+        on_destroy: bool,
+    ) -> impl Iterator<Item = (u32, &pb::Provisioner)> {
+        let all = (0..).zip(&self.provisioners);
+        all.filter(move |(_, each)| each.on_destroy == on_destroy)
     }
 
     pub(super) fn can_park(&self) -> bool {

@@ -6,14 +6,20 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use underpin_language::{Instance, InstanceAddress};
 use underpin_proto::{self as pb, record};
-use underpin_saga::{Event, Saga};
+use underpin_saga::{Event, Preparation, Saga};
 use underpin_values::Value;
 
+use super::provisioning;
+use crate::Planner;
+use crate::diagnostics::malformed;
 use crate::evaluation::{Evaluation, Stage};
-use crate::{Planner, diagnostics::malformed};
 
-type Supply = (String, pb::Value);
 type Problems = Vec<pb::Diagnostic>;
+
+enum Supply {
+    Attributes(String, pb::Value),
+    Provisioner(Box<Preparation>),
+}
 
 /// What came of some supplies.
 pub(super) struct Round {
@@ -34,11 +40,16 @@ struct Deferred {
 
 struct Worker {
     evaluation: Evaluation,
+    /// False if the run needs the files only for destroy-time provisioners.
+    walks: bool,
+    workspace: String,
     /// Attributes whose instances the evaluation has not reached yet.
     known: HashMap<String, pb::Value>,
     /// Instances that it has reached, and that wait for their steps.
     waiting: HashMap<String, InstanceAddress>,
     deferred: HashMap<String, Deferred>,
+    /// Provisioners whose instances it has not reached yet.
+    unprepared: Vec<Preparation>,
 }
 
 impl Evaluator {
@@ -59,32 +70,32 @@ impl Evaluator {
             plan.inputs.clone().unwrap_or_default(),
             deferred_changes(plan),
         );
-        let planner = Arc::clone(planner);
+        let (planner, walks) = (Arc::clone(planner), saga.wants_evaluation());
+        let unprepared = saga.awaited_preparations().collect();
 
         let task = async move {
-            let failure = |problems| vec![Event::Failed(problems)];
             let mut worker =
                 match Evaluation::open(&planner, &inputs, submitter, Stage::Apply).await {
                     Ok(evaluation) => Worker {
                         evaluation,
+                        walks,
+                        workspace: inputs.workspace,
                         known,
                         waiting: HashMap::new(),
                         deferred,
+                        unprepared,
                     },
                     Err(problems) => {
                         return deliver(Round {
                             supplied: 1,
-                            events: failure(problems),
+                            events: vec![Event::Failed(problems)],
                         });
                     }
                 };
             // The start counts as the first supply.
             let (mut supplied, mut batch) = (1, Vec::new());
             while supplied > 0 {
-                let events = worker
-                    .advance(std::mem::take(&mut batch))
-                    .await
-                    .unwrap_or_else(failure);
+                let events = worker.answer(std::mem::take(&mut batch)).await;
                 deliver(Round { supplied, events });
                 supplied = inbox.recv_many(&mut batch, usize::MAX).await;
             }
@@ -99,7 +110,15 @@ impl Evaluator {
     }
 
     pub(super) fn supply(&mut self, address: String, attributes: pb::Value) {
-        if self.supplies.send((address, attributes)).is_ok() {
+        self.send(Supply::Attributes(address, attributes));
+    }
+
+    pub(super) fn prepare(&mut self, preparation: Preparation) {
+        self.send(Supply::Provisioner(Box::new(preparation)));
+    }
+
+    fn send(&mut self, supply: Supply) {
+        if self.supplies.send(supply).is_ok() {
             self.unanswered += 1;
         }
     }
@@ -114,16 +133,62 @@ impl Evaluator {
 }
 
 impl Worker {
-    async fn advance(&mut self, supplies: Vec<Supply>) -> Result<Vec<Event>, Problems> {
-        let mut candidates: Vec<String> = supplies
-            .iter()
-            .map(|(address, _)| address.clone())
-            .collect();
-        self.known.extend(supplies);
-        let mut evaluated = Vec::new();
+    async fn answer(&mut self, supplies: Vec<Supply>) -> Vec<Event> {
+        let mut supplied = Vec::new();
+        for supply in supplies {
+            match supply {
+                Supply::Attributes(address, attributes) => {
+                    supplied.push(address.clone());
+                    self.known.insert(address, attributes);
+                }
+                Supply::Provisioner(preparation) => self.unprepared.push(*preparation),
+            }
+        }
+        let mut events = Vec::new();
+        let answered = async {
+            if self.walks {
+                self.advance(supplied, &mut events).await?;
+            }
+            self.prepare(&mut events).await
+        };
+        if let Err(problems) = answered.await {
+            // Nothing may start on the strength of a round in which a condition failed.
+            events.retain(|event| matches!(event, Event::Warned(_)));
+            events.push(self.failure(problems));
+            return events;
+        }
+        // The answers go first, so that a later planner arrives at the same arguments.
+        let exchanges = self.evaluation.take_exchanges();
+        if !exchanges.is_empty() {
+            events.insert(0, Event::Asked(record::Asked { exchanges }));
+        }
+        events
+    }
+
+    /// A key or script that only the submitter can read is no reason to undo the work so far.
+    fn failure(&self, problems: Problems) -> Event {
+        let is_unattended = self.evaluation.files().bundle.check_complete().is_err();
+        match is_unattended && !self.unprepared.is_empty() {
+            true => Event::Stalled(problems),
+            false => Event::Failed(problems),
+        }
+    }
+
+    async fn advance(
+        &mut self,
+        mut candidates: Vec<String>,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Problems> {
         loop {
             let supplied = self.pair_up(&candidates)?;
-            let reached = self.evaluation.advance(supplied).await?;
+            let advanced = self.evaluation.advance_despite_errors(supplied, Vec::new());
+            let (reached, diagnostics) = advanced.await?;
+            let (errors, warnings): (Vec<_>, Vec<_>) =
+                diagnostics.into_iter().partition(pb::Diagnostic::is_error);
+            events.extend((!warnings.is_empty()).then_some(Event::Warned(warnings)));
+            if !errors.is_empty() {
+                return Err(errors);
+            }
             if reached.is_empty() {
                 break;
             }
@@ -131,19 +196,28 @@ impl Worker {
             for instance in reached {
                 let address = instance.address.to_string();
                 if let Some(deferred) = self.deferred.remove(&address) {
-                    evaluated.push(self.fill_in(&instance, deferred).await?);
+                    events.push(self.fill_in(&instance, deferred).await?);
                 }
                 self.waiting.insert(address.clone(), instance.address);
                 candidates.push(address);
             }
         }
+        if self.waiting.is_empty() && self.evaluation.is_finished() {
+            events.push(Event::Outputs(self.evaluation.outputs()));
+        }
+        Ok(())
+    }
 
-        // The answers go first, so that a later planner arrives at the same arguments.
-        let exchanges = self.evaluation.take_exchanges();
-        let asked = (!exchanges.is_empty()).then_some(Event::Asked(record::Asked { exchanges }));
-        let finished = self.waiting.is_empty() && self.evaluation.is_finished();
-        let outputs = finished.then(|| Event::Outputs(self.evaluation.outputs()));
-        Ok(asked.into_iter().chain(evaluated).chain(outputs).collect())
+    async fn prepare(&mut self, events: &mut Vec<Event>) -> Result<(), Problems> {
+        let is_reached = |wanted: &Preparation| {
+            wanted.provisioner.on_destroy || self.waiting.contains_key(&wanted.address)
+        };
+        for wanted in self.unprepared.iter().filter(|wanted| is_reached(wanted)) {
+            let prepared = provisioning::prepare(&self.evaluation, &self.workspace, wanted).await?;
+            events.push(Event::Prepared(Box::new(prepared)));
+        }
+        self.unprepared.retain(|wanted| !is_reached(wanted));
+        Ok(())
     }
 
     fn pair_up(

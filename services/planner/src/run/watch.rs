@@ -110,5 +110,9 @@ fn event(index: u64, record: &pb::Record) -> Option<Event> {
         step,
         undo,
         text: text.to_owned(),
+        output: match &record.event {
+            Some(record::Event::Settled(settled)) => settled.outcome.as_ref()?.output.clone(),
+            _ => String::new(),
+        },
     })
 }
