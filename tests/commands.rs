@@ -125,7 +125,7 @@ fn what_a_target_would_refuse_is_refused_before_any_write() {
 fn nothing_unsupported_is_ignored() {
     let scene = fleet();
     scene
-        .run("plan -target=proxmox_vm_qemu.web")
+        .run("plan -exclude=proxmox_vm_qemu.web")
         .exits(1)
         .says("not supported");
     scene.run("plan -frobnicate").exits(1).says("frobnicate");
@@ -139,6 +139,56 @@ fn nothing_unsupported_is_ignored() {
         .exits(1)
         .says("extra.tf:2")
         .says("inptu = 1");
+}
+
+#[test]
+fn validate_gives_its_verdict_as_json() {
+    let scene = fleet();
+    let verdict = |code| -> Value {
+        serde_json::from_str(&scene.run("validate -json").exits(code).stdout).unwrap()
+    };
+    assert_eq!(verdict(0)["valid"], true);
+    scene.write(
+        "extra.tf",
+        "resource \"terraform_data\" \"extra\" {\n  inptu = 1\n}\n",
+    );
+    let verdict = verdict(1);
+    assert_eq!(verdict["error_count"], 1);
+    assert_eq!(
+        verdict["diagnostics"][0]["range"],
+        json!({
+            "filename": "extra.tf",
+            "start": {"line": 2, "column": 3},
+            "end": {"line": 2, "column": 8},
+        })
+    );
+}
+
+#[test]
+fn a_piped_console_answers_up_to_the_first_mistake() {
+    let scene = fleet();
+    let mut console = scene.start("console -var size=4");
+    console.type_line("max(1,\r\n  var.size)\n\ntype([1])\nvar.sise\n5");
+    let output = console.finish().exits(1).says("sise");
+    assert_eq!(output.stdout, "4\ntuple([\n    number,\n])\n");
+    assert_eq!(scene.lab.requests(), []);
+}
+
+#[test]
+fn a_workspace_is_a_stack_beside_the_default_one() {
+    let scene = fleet();
+    scene.write("main.tf", "resource \"terraform_data\" \"a\" {}\n");
+    scene.run("workspace new ../up").exits(1).says("letters");
+    scene.run("workspace new qa").exits(0);
+    scene.apply("").exits(0);
+    scene.run("stack list").exits(0).says("default@qa");
+    scene.run("workspace select default").exits(0);
+    scene.plan("").exits(2);
+    scene.plan("-stack=default@qa").exits(0);
+    scene.run("store backup all").exits(0);
+    scene.run("workspace delete qa").exits(1).says("1 resource");
+    scene.run("workspace delete -force qa").exits(0);
+    assert_eq!(scene.run("workspace list").exits(0).stdout, "* default\n");
 }
 
 #[test]

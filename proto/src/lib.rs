@@ -9,7 +9,9 @@ mod values;
 
 pub use calls::Call;
 pub use generated::*;
-pub use stacks::{BadStackName, check_stack_name};
+pub use stacks::{
+    BadStackName, DEFAULT_WORKSPACE, base_of, check_stack_name, stack_of, workspace_of,
+};
 pub use values::Malformed;
 
 #[allow(clippy::large_enum_variant)]

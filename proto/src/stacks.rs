@@ -3,6 +3,7 @@
 use crate::generated::{Move, r#move::Phase};
 
 const NAME_BYTES_MAX: usize = 63;
+pub const DEFAULT_WORKSPACE: &str = "default";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -11,17 +12,42 @@ const NAME_BYTES_MAX: usize = 63;
 )]
 pub struct BadStackName(String);
 
-/// Capitals are ruled out so that `Prod` cannot become a second, empty `prod`.
+/// Capitals are ruled out so that `Prod` cannot become a second, empty `prod`. The stack of a
+/// workspace is `STACK@WORKSPACE`, and there they are allowed, since the files can read that name.
 pub fn check_stack_name(name: &str) -> Result<(), BadStackName> {
-    let is_plain = |each: char| each.is_ascii_lowercase() || each.is_ascii_digit();
-    let is_valid = name.len() <= NAME_BYTES_MAX
-        && name.starts_with(is_plain)
-        && (name.chars()).all(|each| is_plain(each) || ".-_".contains(each));
+    let is_word = |word: &str| {
+        word.len() <= NAME_BYTES_MAX
+            && word.starts_with(|each: char| each.is_ascii_alphanumeric())
+            && (word.chars()).all(|each| each.is_ascii_alphanumeric() || ".-_".contains(each))
+    };
+    let (base, workspace) = (base_of(name), workspace_of(name));
+    let is_valid = is_word(base)
+        && !base.contains(char::is_uppercase)
+        && is_word(workspace)
+        && stack_of(base, workspace) == name;
     if is_valid {
         Ok(())
     } else {
         Err(BadStackName(name.chars().take(80).collect()))
     }
+}
+
+/// The default workspace keeps the plain name.
+pub fn stack_of(base: &str, workspace: &str) -> String {
+    match workspace {
+        DEFAULT_WORKSPACE => base.to_owned(),
+        _ => format!("{base}@{workspace}"),
+    }
+}
+
+/// A stack's name without its workspace.
+pub fn base_of(stack: &str) -> &str {
+    stack.split_once('@').map_or(stack, |(base, _)| base)
+}
+
+/// What `terraform.workspace` reads in this stack.
+pub fn workspace_of(stack: &str) -> &str {
+    (stack.split_once('@')).map_or(DEFAULT_WORKSPACE, |(_, workspace)| workspace)
 }
 
 impl Move {

@@ -1,6 +1,7 @@
 //! Commands and flags.
 
 mod habits;
+mod planning;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -8,19 +9,18 @@ mod tests;
 use std::ffi::OsString;
 use std::fmt;
 use std::net::IpAddr;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
-use underpin_proto::{self as pb, variable_argument::Kind};
+use clap::{Parser, Subcommand, ValueEnum};
+use underpin_proto as pb;
 
-use crate::commands::{doctor, health, setup, tokens, ui};
+use crate::commands::{doctor, health, setup, tokens, ui, workspaces};
 use crate::exit::Result;
 use crate::session::STACK;
-use crate::terminal;
 use crate::workspace::Workspace;
+use crate::{selection, terminal};
 pub(crate) use habits::{normalise, refuse_terraform_environment};
+pub(crate) use planning::{Applying, Importing, Planning, Variables};
 pub(crate) use state::{
     Destination, KeyCommand, RunCommand, StackCommand, StateCommand, StoreCommand,
 };
@@ -49,10 +49,14 @@ pub(crate) struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Check the files; local modules and native providers need no installing
-    Init(Input),
+    /// Install remote modules, and check the files
+    Init(crate::commands::init::Arguments),
     /// Check the files without contacting any server
-    Validate,
+    Validate {
+        /// Print the verdict and the diagnostics as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Show what an apply would change
     Plan {
         #[command(flatten)]
@@ -63,17 +67,26 @@ pub(crate) enum Command {
         /// Exit with 2 if there are changes
         #[arg(long)]
         detailed_exitcode: bool,
+        /// Save the plan, for `apply FILE` and `show FILE`
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Make the changes, as one transaction
     Apply {
         #[command(flatten)]
         applying: Applying,
         /// Remove everything
-        #[arg(long)]
+        #[arg(long, conflicts_with = "file")]
         destroy: bool,
+        /// Apply this saved plan, without asking
+        file: Option<PathBuf>,
     },
     /// Remove everything that is in state
     Destroy(Applying),
+    /// Take an existing object into state
+    Import(Importing),
+    /// Evaluate expressions against the files and the state
+    Console(Variables),
     /// Print the outputs, or one of them
     Output {
         name: Option<String>,
@@ -84,8 +97,16 @@ pub(crate) enum Command {
         #[arg(long, requires = "name", conflicts_with = "json")]
         raw: bool,
     },
-    /// Print the state
-    Show,
+    /// Print the state, or a saved plan
+    Show {
+        file: Option<PathBuf>,
+        /// Print Terraform's JSON format, sensitive values included
+        #[arg(long)]
+        json: bool,
+    },
+    /// Keep several states for the same files
+    #[command(subcommand)]
+    Workspace(workspaces::Command),
     /// List, show or forget resources
     #[command(subcommand)]
     State(StateCommand),
@@ -158,130 +179,33 @@ impl fmt::Display for Service {
     }
 }
 
-#[derive(Debug, Default, Args)]
-pub(crate) struct Input {
-    /// With false, never ask anything
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    input: Option<bool>,
-}
-
-#[derive(Debug, Default, Args)]
-pub(crate) struct Planning {
-    #[command(flatten)]
-    pub(crate) variables: Variables,
-    /// With false, take the state as true instead of reading the live objects
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    refresh: Option<bool>,
-    #[command(flatten)]
-    input: Input,
-    /// Start from nothing although the folder points to Terraform state
-    #[arg(long)]
-    pub(crate) new_stack: bool,
-    /// Append a Markdown report to this file, whatever the outcome
-    #[arg(long, value_name = "FILE")]
-    pub(crate) report: Option<PathBuf>,
-}
-
-impl Planning {
-    pub(crate) fn skips_refresh(&self) -> bool {
-        self.refresh == Some(false)
-    }
-
-    pub(crate) fn may_ask(&self) -> bool {
-        self.input.input != Some(false)
-    }
-}
-
-#[derive(Debug, Default, Args)]
-pub(crate) struct Applying {
-    #[command(flatten)]
-    pub(crate) planning: Planning,
-    /// Do not ask for approval
-    #[arg(long)]
-    pub(crate) auto_approve: bool,
-    /// At most this many jobs at once [default: what the targets allow]
-    #[arg(long, value_name = "N")]
-    pub(crate) parallelism: Option<NonZeroU32>,
-    /// What to do when a step fails
-    #[arg(long, value_name = "WHAT", default_value = "rollback")]
-    pub(crate) on_failure: OnFailure,
-    /// Wait this long, such as 5m, for a stack that someone else holds
-    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration)]
-    pub(crate) lock_timeout: Duration,
-    #[arg(hide = true)]
-    pub(crate) saved_plan: Option<OsString>,
-}
-
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-pub(crate) enum OnFailure {
-    #[default]
-    Rollback,
-    Pause,
-}
-
-impl From<OnFailure> for pb::OnFailure {
-    fn from(choice: OnFailure) -> Self {
-        match choice {
-            OnFailure::Rollback => Self::Rollback,
-            OnFailure::Pause => Self::Pause,
-        }
-    }
-}
-
-/// Every `-var` and `-var-file` in the order given, which decides who wins.
-#[derive(Debug, Default)]
-pub(crate) struct Variables(pub(crate) Vec<pb::VariableArgument>);
-
-impl Args for Variables {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let flag = |name| Arg::new(name).long(name).action(ArgAction::Append);
-        command
-            .arg(flag("var").value_name("NAME=VALUE").help("Set a variable"))
-            .arg(
-                flag("var-file")
-                    .value_name("FILE")
-                    .help("Set variables from a file"),
-            )
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for Variables {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |name, kind: fn(String) -> Kind| {
-            let positions = matches.indices_of(name).into_iter().flatten();
-            let values = matches.get_many::<String>(name).into_iter().flatten();
-            positions.zip(values.cloned().map(kind))
-        };
-        let mut all: Vec<_> = given("var", Kind::Assignment)
-            .chain(given("var-file", Kind::File))
-            .collect();
-        all.sort_by_key(|(position, _)| *position);
-        let argument = |(_, kind)| pb::VariableArgument { kind: Some(kind) };
-        Ok(Self(all.into_iter().map(argument).collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
-}
-
 fn stack_name(text: &str) -> Result<String, pb::BadStackName> {
     pb::check_stack_name(text).map(|()| text.to_owned())
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let signed = text.parse::<jiff::SignedDuration>().ok();
-    let duration = signed.and_then(|signed| signed.try_into().ok());
-    duration.ok_or("write it as 30s, 5m or 1h30m")
+impl Command {
+    /// Whether it works on the stack of the selected workspace.
+    fn heeds_the_selection(&self) -> bool {
+        !matches!(
+            self,
+            Self::Init(_)
+                | Self::Validate { .. }
+                | Self::Workspace(_)
+                | Self::Stack(StackCommand::List)
+                | Self::Token(_)
+                | Self::Store(_)
+                | Self::Setup(_)
+                | Self::Serve { .. }
+                | Self::Health(_)
+                | Self::Key(_)
+                | Self::Lab(_)
+                | Self::Demo
+        )
+    }
 }
 
 impl Arguments {
-    /// That of the process, with the stack that the command line names.
+    /// That of the process, with the stack that the command is to work on.
     pub(crate) fn workspace(&self) -> Result<Workspace> {
         let named = match &self.command {
             Command::Stack(StackCommand::Show { name }) => name.as_ref(),
@@ -292,7 +216,10 @@ impl Arguments {
         if let Some(name) = named.or(self.stack.as_ref()) {
             workspace.environment.insert(STACK.to_owned(), name.into());
         }
-        Ok(workspace)
+        if named.is_some() || !self.command.heeds_the_selection() {
+            return Ok(workspace);
+        }
+        selection::enter(&workspace, &selection::current(&workspace)?)
     }
 
     /// `None` if help or the version was asked for, and has been printed.

@@ -1,15 +1,18 @@
 //! What each command does.
 
 mod apply;
+mod console;
 mod demo;
 pub(crate) mod doctor;
 mod follow;
 pub(crate) mod health;
+pub(crate) mod init;
 mod lab;
 mod moves;
 mod plan;
 mod report;
 mod runs;
+mod saved;
 mod serve;
 pub(crate) mod setup;
 pub(crate) mod sources;
@@ -18,6 +21,7 @@ mod state;
 mod store;
 pub(crate) mod tokens;
 pub(crate) mod ui;
+pub(crate) mod workspaces;
 
 use underpin_proto::steer_request::Order;
 use underpin_seal::Key;
@@ -33,24 +37,38 @@ use crate::{keys, terminal};
 
 pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit> {
     let done = match command {
-        Command::Init(_) => plan::init(workspace).await,
-        Command::Validate => plan::validate(workspace).await,
+        Command::Init(arguments) => init::run(workspace, arguments).await,
+        Command::Validate { json: false } => plan::validate(workspace).await,
+        Command::Validate { json: true } => return plan::validate_as_json(workspace).await,
         Command::Plan {
             planning,
             destroy,
             detailed_exitcode,
+            out,
         } => {
             refuse_terraform_environment(workspace, "plan")?;
-            let exit = plan::plan(workspace, &planning, destroy).await?;
+            let exit = plan::plan(workspace, &planning, destroy, out.as_deref()).await?;
             return Ok(if detailed_exitcode {
                 exit
             } else {
                 Exit::Success
             });
         }
-        Command::Apply { applying, destroy } => {
+        Command::Apply {
+            applying,
+            destroy,
+            file,
+        } => {
             refuse_terraform_environment(workspace, "apply")?;
-            return apply::apply(workspace, &applying, destroy, &mut Signals::catch()?).await;
+            let signals = &mut Signals::catch()?;
+            return match file {
+                Some(file) => apply::apply_saved(workspace, &applying, &file, signals).await,
+                None => apply::apply(workspace, &applying, destroy, signals).await,
+            };
+        }
+        Command::Import(importing) => {
+            refuse_terraform_environment(workspace, "import")?;
+            return apply::apply(workspace, &importing.into(), false, &mut Signals::catch()?).await;
         }
         Command::Destroy(applying) => {
             refuse_terraform_environment(workspace, "destroy")?;
@@ -64,7 +82,13 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
             json,
             raw,
         } => state::output(workspace, &name, json, raw).await,
-        Command::Show => state::show_all(workspace).await,
+        Command::Show { file, json: true } => state::show_json(workspace, file.as_deref()).await,
+        Command::Show { file: None, .. } => state::show_all(workspace).await,
+        Command::Show {
+            file: Some(file), ..
+        } => plan::show_saved(workspace, &file),
+        Command::Console(variables) => console::run(workspace, &variables).await,
+        Command::Workspace(command) => workspaces::run(workspace, command).await,
         Command::State(StateCommand::List { addresses }) => {
             state::list(workspace, &addresses).await
         }
@@ -81,8 +105,8 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         }) => {
             return runs::follow(workspace, id).await;
         }
-        Command::Run(RunCommand::Resume { id }) => {
-            return runs::steer(workspace, id, Order::Resume).await;
+        Command::Run(RunCommand::Resume { id, rerun }) => {
+            return runs::resume(workspace, id, rerun).await;
         }
         Command::Run(RunCommand::Rollback { id }) => {
             return runs::steer(workspace, id, Order::RollBack).await;

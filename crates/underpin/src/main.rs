@@ -13,6 +13,7 @@ mod monitor;
 mod nats;
 mod remote;
 mod render;
+mod selection;
 mod services;
 mod session;
 mod signals;

@@ -11,6 +11,7 @@ mod stack;
 mod state;
 #[cfg(test)]
 mod tests;
+mod validation;
 
 use console::{StyledObject, style};
 
@@ -20,6 +21,7 @@ pub(crate) use progress::Progress;
 pub(crate) use run::{causes, next_move, outcome, run, runs};
 pub(crate) use stack::{origin, stack, stacks};
 pub(crate) use state::{outputs, outputs_as_json, resource};
+pub(crate) use validation::validation_as_json;
 
 /// Text that stays on one line, and can neither command a terminal nor reorder what it shows.
 pub(crate) fn escape(text: &str) -> String {

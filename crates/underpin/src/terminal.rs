@@ -9,7 +9,7 @@ use underpin_proto::Diagnostic;
 use crate::exit::{Context, Failure, Result};
 use crate::render;
 
-const ANSWER_BYTES_MAX: u64 = 1024;
+const LINE_BYTES_MAX: u64 = 1 << 20;
 
 pub(crate) fn choose_colour(plain: bool) {
     let plain = plain
@@ -81,18 +81,26 @@ pub(crate) fn check(diagnostics: Vec<Diagnostic>) -> Result<()> {
     Ok(())
 }
 
+/// With its line ending. `None` if stdin has ended.
+pub(crate) async fn read_line() -> Result<Option<String>> {
+    let read = tokio::task::spawn_blocking(|| {
+        let mut line = String::new();
+        let length = io::stdin()
+            .lock()
+            .take(LINE_BYTES_MAX)
+            .read_line(&mut line)?;
+        if length as u64 == LINE_BYTES_MAX {
+            return Err(io::Error::other("a line is longer than 1 MiB"));
+        }
+        Ok((length > 0).then(|| line.trim_start_matches('\u{feff}').to_owned()))
+    });
+    read.await?.context("cannot read the input")
+}
+
 /// `None` if stdin has ended.
 pub(crate) async fn ask(question: &str) -> Result<Option<String>> {
     tell(question);
-    let read = tokio::task::spawn_blocking(|| {
-        let mut answer = String::new();
-        let length = io::stdin()
-            .lock()
-            .take(ANSWER_BYTES_MAX)
-            .read_line(&mut answer)?;
-        io::Result::Ok((length > 0).then(|| answer.trim().to_owned()))
-    });
-    let answer = read.await?.context("cannot read the answer");
+    let answer = read_line().await;
     tell("\n");
-    answer
+    Ok(answer?.map(|line| line.trim().to_owned()))
 }

@@ -9,8 +9,8 @@ use super::Arguments;
 use crate::exit::{Failure, Result};
 use crate::workspace::Workspace;
 
-const TERRAFORM_COMMANDS: &str = "console fmt force-unlock get graph import login logout metadata \
-    modules mv providers pull push query refresh replace-provider taint test untaint workspace";
+const TERRAFORM_COMMANDS: &str = "fmt force-unlock get graph login logout metadata modules mv \
+    providers pull push query refresh replace-provider taint test untaint";
 const TERRAFORM_FLAGS: &str = "backend backend-config backup compact-warnings concise dry-run \
     exclude force-copy from-module generate-config-out get id ignore-remote-version json lock \
     lock-timeout lockfile migrate-state no-tests out plugin-dir reconfigure refresh-only replace \
@@ -120,9 +120,5 @@ pub(crate) fn refuse_terraform_environment(workspace: &Workspace, command: &str)
                 .hint("unset it, and give its flags on the command line"));
         }
     }
-    match workspace.setting("TF_WORKSPACE") {
-        Some(name) if name != "default" => Err(Failure::new("TF_WORKSPACE is not supported")
-            .hint("unset it; UNDERPIN_STATE_DIR, or `-stack` in a deployment, keeps several states for the same files apart")),
-        _ => Ok(()),
-    }
+    Ok(())
 }

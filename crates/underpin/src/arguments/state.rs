@@ -35,7 +35,12 @@ pub(crate) enum RunCommand {
         markdown: bool,
     },
     /// Go on with the open run, trying again what failed
-    Resume { id: Option<String> },
+    Resume {
+        id: Option<String>,
+        /// Run the commands again whose outcome is unknown
+        #[arg(long)]
+        rerun: bool,
+    },
     /// Undo the open run
     Rollback { id: Option<String> },
     /// Commit what the open run has done so far

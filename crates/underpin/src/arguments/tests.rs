@@ -1,3 +1,7 @@
+use std::num::NonZeroU32;
+
+use underpin_proto::variable_argument::Kind;
+
 use super::*;
 
 fn read(line: &str) -> Result<Arguments> {
@@ -53,16 +57,20 @@ fn variables_keep_their_order_and_their_dashes() {
 }
 
 #[test]
+fn every_target_and_replacement_counts() {
+    let planning = applying("apply -target a.b -replace=a.c -target=a.d -replace a.e").planning;
+    let options = planning.options(false).unwrap();
+    assert_eq!(options.targets, ["a.b", "a.d"]);
+    assert_eq!(options.replace, ["a.c", "a.e"]);
+}
+
+#[test]
 fn what_only_terraform_has_is_refused_by_name() {
     for line in [
-        "plan -out=plan.bin",
-        "apply -target a.b",
-        "apply -replace=a.b",
-        "plan -refresh-only",
+        "plan -exclude=a.b",
+        "apply -json",
         "plan -lock=false",
-        "show -json",
-        "import a.b 1",
-        "workspace list",
+        "taint a.b",
         "state mv a.b a.c",
     ] {
         assert!(refusal(line).contains("is not supported"), "{line}");

@@ -1,12 +1,14 @@
 //! `apply` and `destroy`: settle the open run, sweep, plan, ask, run.
 
 use std::num::NonZeroU32;
+use std::path::Path;
 
 use underpin_proto::{self as pb, RunStatus, steer_request::Order};
 
 use super::follow::{Follower, new_id};
-use super::plan;
+use super::plan::{self, latest_run};
 use super::report::Report;
+use super::saved::SavedPlan;
 use crate::arguments::Applying;
 use crate::exit::{Exit, Failure, Result};
 use crate::render::{self, escape};
@@ -17,6 +19,12 @@ use crate::workspace::Workspace;
 
 const WAIT: &str = "apply again once it has ended, or wait for that with `-lock-timeout=5m`";
 
+/// Where the plan comes from.
+enum Source {
+    Files { destroy: bool },
+    Saved(Box<SavedPlan>),
+}
+
 pub(super) async fn apply(
     workspace: &Workspace,
     applying: &Applying,
@@ -24,21 +32,37 @@ pub(super) async fn apply(
     signals: &mut Signals,
 ) -> Result<Exit> {
     let mut markdown = Report::open(workspace, applying.planning.report.as_deref())?;
-    let exit = apply_and_report(workspace, applying, destroy, signals, &mut markdown).await;
+    let source = Source::Files { destroy };
+    let exit = apply_and_report(workspace, applying, &source, signals, &mut markdown).await;
+    markdown.close(exit)
+}
+
+pub(super) async fn apply_saved(
+    workspace: &Workspace,
+    applying: &Applying,
+    file: &Path,
+    signals: &mut Signals,
+) -> Result<Exit> {
+    let mut markdown = Report::open(workspace, applying.planning.report.as_deref())?;
+    let exit = async {
+        if let Some(flag) = applying.planning.decisive_flag() {
+            return Err(Failure::new(format!("{flag} cannot change a saved plan"))
+                .hint("give it to `underpin plan -out`"));
+        }
+        let source = Source::Saved(Box::new(SavedPlan::read(workspace, file)?));
+        apply_and_report(workspace, applying, &source, signals, &mut markdown).await
+    };
+    let exit = exit.await;
     markdown.close(exit)
 }
 
 async fn apply_and_report(
     workspace: &Workspace,
     applying: &Applying,
-    destroy: bool,
+    source: &Source,
     signals: &mut Signals,
     markdown: &mut Report,
 ) -> Result<Exit> {
-    if applying.saved_plan.is_some() {
-        return Err(Failure::new("applying a saved plan is not supported")
-            .hint("give only flags; `-chdir=DIR` chooses the folder"));
-    }
     let patience = Patience::of(applying.lock_timeout);
     let mut session = signals
         .cancel(Session::open(workspace, Purpose::Apply, patience))
@@ -46,13 +70,9 @@ async fn apply_and_report(
     signals
         .cancel(warn_of_unmoved_state(&session, workspace))
         .await?;
-    let request = pb::PlanRequest {
-        for_apply: true,
-        ..plan::request(&session, &applying.planning, destroy)
-    };
     let exit = loop {
         let user = workspace.user();
-        match attempt(&mut session, &request, applying, user, signals, markdown).await {
+        match attempt(&mut session, source, applying, user, signals, markdown).await {
             Ok(exit) => break exit,
             Err(Setback::Busy(holder)) => signals.cancel(session.patience.wait(holder)).await?,
             Err(Setback::Failed(failure)) => return Err(failure),
@@ -91,19 +111,33 @@ impl From<Failure> for Setback {
 
 async fn attempt(
     session: &mut Session,
-    request: &pb::PlanRequest,
+    source: &Source,
     applying: &Applying,
     user: String,
     signals: &mut Signals,
     markdown: &mut Report,
 ) -> Result<Exit, Setback> {
-    if let Some(exit) = settle_open_run(session, request, signals, markdown).await? {
+    let destroy = matches!(source, Source::Files { destroy: true });
+    let request = &pb::PlanRequest {
+        for_apply: true,
+        ..plan::request(session, &applying.planning, destroy)?
+    };
+    if let Source::Saved(saved) = source {
+        signals.cancel(saved.check_origin(session)).await?;
+    }
+    if let Some(exit) = settle_open_run(session, request, source, signals, markdown).await? {
         return Ok(exit);
     }
     let latest = signals.cancel(latest_run(session)).await?;
-    let plan = signals
-        .cancel(approved_plan(session, request, applying))
-        .await?;
+    signals.cancel(sweep(session)).await?;
+    let plan = match source {
+        Source::Files { .. } => {
+            signals
+                .cancel(approved_plan(session, request, applying))
+                .await?
+        }
+        Source::Saved(saved) => saved.plan.clone(),
+    };
     if !plan.open_run.is_empty() {
         let taken = Failure::new(format!("run {} took the stack just now", plan.open_run));
         return Err(Setback::Busy(taken.hint(WAIT)));
@@ -124,6 +158,7 @@ async fn attempt(
             markdown.run(&run, &report, Some(&plan));
             super::follow::conclude(&run, &report, exit);
         } else {
+            terminal::diagnose(&report.warnings);
             markdown.plan(&plan);
         }
     }
@@ -140,15 +175,11 @@ async fn attempt(
     Ok(exit)
 }
 
-async fn latest_run(session: &Session) -> Result<Option<String>> {
-    let stack = session.summary().await?;
-    Ok(stack.and_then(|stack| stack.latest_run).map(|run| run.id))
-}
-
 /// `None` once the stack is free for a new run.
 async fn settle_open_run(
     session: &mut Session,
     request: &pb::PlanRequest,
+    source: &Source,
     signals: &mut Signals,
     markdown: &mut Report,
 ) -> Result<Option<Exit>, Setback> {
@@ -168,8 +199,12 @@ async fn settle_open_run(
     let Some(run) = &found.run else {
         return Ok(None);
     };
-    let (announcement, order) =
-        decide(run, found.alive, found.same_inputs).map_err(Setback::Busy)?;
+    let inputs = match source {
+        Source::Saved(_) => Inputs::Sealed,
+        Source::Files { .. } if found.same_inputs => Inputs::Same,
+        Source::Files { .. } => Inputs::Other,
+    };
+    let (announcement, order) = decide(run, found.alive, inputs).map_err(Setback::Busy)?;
     terminal::tell(&format!("{}\n", escape(&announcement)));
     markdown.follow(Some(&run.id));
     let mut follower = Follower::new(session, &run.id);
@@ -194,8 +229,17 @@ async fn settle_open_run(
     Ok(None)
 }
 
+/// How this apply's files and variables compare with those of the open run.
+#[derive(Clone, Copy, PartialEq)]
+enum Inputs {
+    Same,
+    Other,
+    /// They are in a saved plan, which finishing that run would make stale.
+    Sealed,
+}
+
 /// What to say and do about the run that holds the stack.
-fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(String, Option<Order>)> {
+fn decide(run: &pb::RunSummary, alive: bool, inputs: Inputs) -> Result<(String, Option<Order>)> {
     let id = &run.id;
     let origin = render::origin(run);
     let (intent, order) = match run.status() {
@@ -205,16 +249,18 @@ fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(Strin
                 .hint("choose `underpin run resume`, `underpin run rollback` or `underpin run keep`")
                 .needing_attention());
         }
-        _ if alive && same_inputs => {
+        _ if alive && inputs == Inputs::Same => {
             let text =
                 format!("Run {id}, {origin}, is already applying these files. Following it.");
             return Ok((text, None));
         }
         _ if alive => {
+            let other = match inputs {
+                Inputs::Other => " from other files or variables,",
+                Inputs::Same | Inputs::Sealed => "",
+            };
             return Err(Failure::new(format!("run {id} holds the stack"))
-                .detail(format!(
-                    "It was {origin}, from other files or variables, and is still going."
-                ))
+                .detail(format!("It was {origin},{other} and is still going."))
                 .hint(format!("{WAIT}; `underpin run show -follow` watches it")));
         }
         RunStatus::NeedsAttention => ("Its rollback got stuck, and is tried again", Order::Resume),
@@ -223,7 +269,11 @@ fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(Strin
             "It had committed, and goes on with its clean-up",
             Order::Resume,
         ),
-        _ if same_inputs => (
+        _ if inputs == Inputs::Sealed => (
+            "A saved plan starts from the state before it, so it is rolled back",
+            Order::RollBack,
+        ),
+        _ if inputs == Inputs::Same => (
             "The files and variables are the same, so it is finished",
             Order::Resume,
         ),
@@ -238,24 +288,23 @@ fn decide(run: &pb::RunSummary, alive: bool, same_inputs: bool) -> Result<(Strin
     ))
 }
 
-async fn approved_plan(
-    session: &Session,
-    request: &pb::PlanRequest,
-    applying: &Applying,
-) -> Result<pb::Plan> {
-    let swept = session
-        .call(&pb::SweepStackRequest {
-            stack: request.stack.clone(),
-        })
-        .await?;
+async fn sweep(session: &Session) -> Result<()> {
+    let stack = session.stack.clone();
+    let swept = session.call(&pb::SweepStackRequest { stack }).await?;
     for object in &swept.removed {
         terminal::tell(&format!(
             "Removed {}, which a late request of an earlier run had made.\n",
             escape(object)
         ));
     }
-    terminal::check(swept.diagnostics)?;
+    terminal::check(swept.diagnostics)
+}
 
+async fn approved_plan(
+    session: &Session,
+    request: &pb::PlanRequest,
+    applying: &Applying,
+) -> Result<pb::Plan> {
     let plan = plan::show(session, request).await?;
     if plan.open_run.is_empty() && plan::has_changes(&plan) {
         terminal::tell("\n");
@@ -308,6 +357,7 @@ async fn start(
         parallelism: applying.parallelism.map_or(0, NonZeroU32::get),
         started_by: user,
         stack: session.stack.clone(),
+        fresh_credentials: !plan.details.is_empty(),
         ..Default::default()
     };
     markdown.follow(Some(&request.run));
@@ -342,32 +392,42 @@ mod tests {
 
     #[test]
     fn an_open_run_is_rolled_back_only_if_it_is_dead_undecided_and_from_other_inputs() {
-        let check = |status: RunStatus, alive, same_inputs| {
+        let check = |status: RunStatus, alive, inputs| {
             let run = pb::RunSummary {
                 status: status.into(),
                 ..Default::default()
             };
-            decide(&run, alive, same_inputs)
+            decide(&run, alive, inputs)
                 .map(|(_, order)| order)
                 .map_err(|failure| failure.exit)
         };
         assert_eq!(
-            check(RunStatus::Applying, false, false),
+            check(RunStatus::Applying, false, Inputs::Other),
             Ok(Some(Order::RollBack))
         );
         assert_eq!(
-            check(RunStatus::Applying, false, true),
+            check(RunStatus::Applying, false, Inputs::Same),
             Ok(Some(Order::Resume))
         );
-        assert_eq!(check(RunStatus::Applying, true, true), Ok(None));
-        assert_eq!(check(RunStatus::Applying, true, false), Err(Exit::Error));
-        assert_eq!(check(RunStatus::Paused, false, true), Err(Exit::Attention));
+        assert_eq!(check(RunStatus::Applying, true, Inputs::Same), Ok(None));
+        assert_eq!(
+            check(RunStatus::Applying, true, Inputs::Other),
+            Err(Exit::Error)
+        );
+        assert_eq!(
+            check(RunStatus::Paused, false, Inputs::Same),
+            Err(Exit::Attention)
+        );
+        assert_eq!(
+            check(RunStatus::Applying, false, Inputs::Sealed),
+            Ok(Some(Order::RollBack))
+        );
         for status in [
             RunStatus::CleaningUp,
             RunStatus::RollingBack,
             RunStatus::NeedsAttention,
         ] {
-            assert_eq!(check(status, false, false), Ok(Some(Order::Resume)));
+            assert_eq!(check(status, false, Inputs::Other), Ok(Some(Order::Resume)));
         }
     }
 }

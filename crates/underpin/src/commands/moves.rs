@@ -47,11 +47,10 @@ impl Side {
         // A folder that a deployment's backup was restored into has that deployment's names.
         let is_named = (session.stacks().await?.iter()).any(|stack| stack.name == deployed_name);
         session.stack = if is_named {
-            deployed_name
+            deployed_name.to_owned()
         } else {
-            EMBEDDED_STACK
-        }
-        .to_owned();
+            pb::stack_of(EMBEDDED_STACK, pb::workspace_of(deployed_name))
+        };
         Ok(Self {
             session,
             place: format!("the folder {}", workspace.state_folder().display()),

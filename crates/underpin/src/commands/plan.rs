@@ -1,43 +1,58 @@
-//! `init`, `validate` and `plan`.
+//! `validate` and `plan`.
+
+use std::path::Path;
 
 use underpin_proto as pb;
 
 use super::report::Report;
+use super::saved::SavedPlan;
 use crate::arguments::Planning;
 use crate::exit::{Exit, Failure, Result};
 use crate::session::{Purpose, Session};
 use crate::workspace::Workspace;
-use crate::{render, terminal};
-
-pub(super) async fn init(workspace: &Workspace) -> Result<()> {
-    validate(workspace).await?;
-    terminal::print(
-        "Nothing needs installing: the modules are local, and the providers are built in.\n",
-    )
-}
+use crate::{embedded, render, terminal};
 
 pub(super) async fn validate(workspace: &Workspace) -> Result<()> {
-    let reply = Session::with(workspace, Purpose::Validate, async |session| {
-        session
-            .call(&pb::ValidateRequest {
-                submitter: session.submitter(),
-            })
-            .await
-    });
-    terminal::check(reply.await?.diagnostics)?;
+    terminal::check(findings(workspace).await?)?;
     terminal::print("The configuration is valid.\n")
+}
+
+pub(super) async fn validate_as_json(workspace: &Workspace) -> Result<Exit> {
+    let found = findings(workspace).await;
+    let found = found.unwrap_or_else(|failure| failure.diagnostics);
+    terminal::print_raw(&render::validation_as_json(&found))?;
+    Ok(match found.iter().any(pb::Diagnostic::is_error) {
+        true => Exit::Error,
+        false => Exit::Success,
+    })
+}
+
+async fn findings(workspace: &Workspace) -> Result<Vec<pb::Diagnostic>> {
+    Session::with(workspace, Purpose::Validate, async |session| {
+        let submitter = session.submitter();
+        let reply = session.call(&pb::ValidateRequest { submitter }).await?;
+        Ok(reply.diagnostics)
+    })
+    .await
 }
 
 pub(super) async fn plan(
     workspace: &Workspace,
     planning: &Planning,
     destroy: bool,
+    out: Option<&Path>,
 ) -> Result<Exit> {
     let report = Report::open(workspace, planning.report.as_deref())?;
-    let plan = Session::with(workspace, Purpose::Read, async |session| {
-        show(session, &request(session, planning, destroy)).await
-    });
-    let plan = plan.await.inspect(|plan| report.plan(plan));
+    let plan = match out {
+        Some(file) => save(workspace, planning, destroy, file).await,
+        None => {
+            Session::with(workspace, Purpose::Read, async |session| {
+                show(session, &request(session, planning, destroy)?).await
+            })
+            .await
+        }
+    };
+    let plan = plan.inspect(|plan| report.plan(plan));
     Ok(if has_changes(&report.close(plan)?) {
         Exit::Changes
     } else {
@@ -45,17 +60,57 @@ pub(super) async fn plan(
     })
 }
 
-pub(super) fn request(session: &Session, planning: &Planning, destroy: bool) -> pb::PlanRequest {
-    pb::PlanRequest {
+async fn save(
+    workspace: &Workspace,
+    planning: &Planning,
+    destroy: bool,
+    file: &Path,
+) -> Result<pb::Plan> {
+    if !workspace.is_deployed() {
+        // The key that seals the plan must still be there for its apply.
+        embedded::choose_key(workspace, Purpose::Apply).await?;
+    }
+    Session::with(workspace, Purpose::Read, async |session| {
+        let request = pb::PlanRequest {
+            save: true,
+            ..request(session, planning, destroy)?
+        };
+        let latest = latest_run(session).await?;
+        let saved = SavedPlan::new(session, latest, show(session, &request).await?);
+        saved.write(workspace, file)?;
+        let file = render::escape(&file.to_string_lossy());
+        terminal::tell(&format!(
+            "\nSaved. `underpin apply {file}` does exactly this.\n"
+        ));
+        Ok(saved.plan)
+    })
+    .await
+}
+
+pub(super) fn show_saved(workspace: &Workspace, file: &Path) -> Result<()> {
+    terminal::print(&render::plan(&SavedPlan::read(workspace, file)?.plan)?)
+}
+
+pub(super) async fn latest_run(session: &Session) -> Result<Option<String>> {
+    let stack = session.summary().await?;
+    Ok(stack.and_then(|stack| stack.latest_run).map(|run| run.id))
+}
+
+pub(super) fn request(
+    session: &Session,
+    planning: &Planning,
+    destroy: bool,
+) -> Result<pb::PlanRequest> {
+    Ok(pb::PlanRequest {
         stack: session.stack.clone(),
         submitter: session.submitter(),
         variables: planning.variables.0.clone(),
         destroy,
         skip_refresh: planning.skips_refresh(),
-        for_apply: false,
         new_stack: planning.new_stack,
+        options: Some(planning.options(destroy)?),
         ..Default::default()
-    }
+    })
 }
 
 /// Has a plan made, and prints it.

@@ -1,8 +1,11 @@
 //! `output`, `show` and `state`.
 
+use std::path::Path;
+
 use underpin_proto as pb;
 use underpin_values::{Value, View};
 
+use super::saved::SavedPlan;
 use crate::exit::{Failure, Result};
 use crate::render::{self, escape};
 use crate::session::{Purpose, Session};
@@ -94,6 +97,26 @@ pub(super) async fn show_all(workspace: &Workspace) -> Result<()> {
         terminal::tell("The state is empty.\n");
     }
     terminal::print(&sections.join("\n"))
+}
+
+/// Of the saved plan, or else of the state.
+pub(super) async fn show_json(workspace: &Workspace, file: Option<&Path>) -> Result<()> {
+    let saved = file.map(|file| SavedPlan::read(workspace, file));
+    let saved = saved.transpose()?;
+    let reply = Session::with(workspace, Purpose::Read, async |session| {
+        let mut request = pb::ShowPlanRequest {
+            stack: session.stack.clone(),
+            details: Vec::new(),
+        };
+        if let Some(saved) = saved {
+            saved.check_stack(session)?;
+            request.details = saved.plan.details;
+        }
+        session.call(&request).await
+    });
+    let reply = reply.await?;
+    terminal::check(reply.diagnostics)?;
+    terminal::print_raw(&(reply.json + "\n"))
 }
 
 pub(super) async fn list(workspace: &Workspace, filters: &[String]) -> Result<()> {

@@ -28,7 +28,7 @@ fn diagnostic(diagnostic: &pb::Diagnostic) -> String {
     let mut text = location
         .and_then(|location| quote(location, severity, &summary))
         .unwrap_or_else(|| {
-            let place = location.map(|at| format!("  at {}:{}\n", escape(&at.file), at.line));
+            let place = location.map(place);
             format!(
                 "{word}{}\n{}",
                 bold(format!(": {summary}")),
@@ -50,6 +50,15 @@ fn diagnostic(diagnostic: &pb::Diagnostic) -> String {
         );
     }
     text
+}
+
+/// JSON may be all on one line.
+fn place(at: &pb::Location) -> String {
+    let (file, line) = (escape(&at.file), at.line);
+    match file.ends_with(".json") {
+        true => format!("  at {file}:{line}:{}\n", at.column),
+        false => format!("  at {file}:{line}\n"),
+    }
 }
 
 /// The heading and the source text. `None` if the location comes without any.

@@ -1,7 +1,7 @@
 //! A plan: only what changes, and what each change costs.
 
 use console::StyledObject;
-use underpin_proto::{self as pb, Action, Impact, plan::Entry};
+use underpin_proto::{self as pb, Action, Impact, plan::Entry, plan::Reason};
 use underpin_values::Value;
 
 use super::{bold, count, escape, escape_lines, hang, paint};
@@ -31,8 +31,17 @@ pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
 
 fn entry(entry: &Entry) -> Result<String> {
     let (sign, fate) = match entry.action() {
+        _ if entry.forgotten => (paint(".").yellow(), "will be forgotten; its object stays"),
+        _ if entry.vanished => (
+            paint("-").magenta(),
+            "is gone, and will be dropped from state",
+        ),
+        Action::None if !entry.imported.is_empty() => (paint("<-").cyan(), "will be imported"),
+        Action::None if is_drift(entry) => (paint("~").magenta(), "has changed outside Underpin"),
+        Action::None => (paint("->").cyan(), "will be moved"),
         Action::Create => (paint("+").green(), "will be created"),
-        Action::Update | Action::None => (paint("~").yellow(), "will be updated"),
+        Action::Update => (paint("~").yellow(), "will be updated"),
+        Action::Replace if entry.create_before_destroy => (paint("+/-").red(), "will be replaced"),
         Action::Replace => (paint("-/+").red(), "will be replaced"),
         Action::Delete => (paint("-").red(), "will be destroyed"),
         Action::Read => (paint("<=").cyan(), "will be read during the run"),
@@ -42,6 +51,7 @@ fn entry(entry: &Entry) -> Result<String> {
         bold(escape(&entry.address)),
         bracket(labels(entry))
     );
+    text.extend(remarks(entry).map(|remark| format!("    {}\n", escape(&remark))));
     text += &differences(&entry.differences, entry.action())?;
     if entry.parks {
         text += "    The old object is parked first, and comes back on a rollback.\n";
@@ -59,6 +69,35 @@ fn entry(entry: &Entry) -> Result<String> {
     Ok(text)
 }
 
+/// An entry of a refresh-only plan.
+fn is_drift(entry: &Entry) -> bool {
+    let is_plain = entry.action() == Action::None && !entry.forgotten && entry.imported.is_empty();
+    is_plain && (entry.vanished || entry.moved_from.is_empty() || !entry.differences.is_empty())
+}
+
+fn remarks(entry: &Entry) -> impl Iterator<Item = String> {
+    // The other reasons are plain from the files or the differences.
+    let reason = match entry.reason() {
+        Reason::ReplaceByRequest => "`-replace` names it",
+        Reason::ReplaceByTriggers => "something in its `replace_triggered_by` changes",
+        Reason::ReplaceBecauseTainted => "it is tainted: its provisioners did not finish",
+        Reason::DeleteBecauseNoMoveTarget => "it is moved to an address that the files lack",
+        Reason::DeleteBecauseWrongRepetition => {
+            "its key does not fit the block's `count` or `for_each`"
+        }
+        Reason::ReadBecauseDependencyPending => "something that it depends on changes",
+        _ => "",
+    };
+    let remarks = [
+        ("moved from", entry.moved_from.clone()),
+        ("imported by the id", entry.imported.clone()),
+        ("because", reason.to_owned()),
+        ("provisioners:", entry.provisioners.join(", ")),
+    ];
+    let given = remarks.into_iter().filter(|(_, text)| !text.is_empty());
+    given.map(|(lead, text)| format!("{lead} {text}"))
+}
+
 type Label = StyledObject<&'static str>;
 
 fn labels(entry: &Entry) -> Vec<Label> {
@@ -72,6 +111,9 @@ fn labels(entry: &Entry) -> Vec<Label> {
         impact,
         (!entry.cannot_be_undone.is_empty()).then(|| bold("cannot be undone").red()),
         entry.owed.then(|| paint("owed by an earlier run").yellow()),
+        entry
+            .on_submitter
+            .then(|| paint("runs on this machine").cyan()),
         entry.in_flight.then(|| paint("in flight").cyan()),
     ];
     labels.into_iter().flatten().collect()
@@ -157,7 +199,18 @@ fn totals(plan: &pb::Plan) -> String {
     if replace > 0 {
         text += &format!("{replace} to replace, ");
     }
-    text += &format!("{destroy} to destroy.");
+    text += &format!("{destroy} to destroy");
+    for (number, fate) in [
+        (having(&|entry| !entry.imported.is_empty()), "import"),
+        (having(&|entry| !entry.moved_from.is_empty()), "move"),
+        (having(&|entry| entry.forgotten), "forget"),
+        (having(&is_drift), "refresh"),
+    ] {
+        if number > 0 {
+            text += &format!(", {number} to {fate}");
+        }
+    }
+    text += ".";
     if unchanged > 0 {
         text += &format!(" {unchanged} unchanged.");
     }

@@ -132,6 +132,51 @@ fn a_plan_labels_what_each_change_costs() {
 }
 
 #[test]
+fn a_plan_tells_what_changes_only_in_state_and_what_runs_here() {
+    let bare = |address, action| entry(address, action, Impact::Live, Vec::new());
+    let entries = vec![
+        Entry {
+            moved_from: "vm.old".into(),
+            ..bare("vm.renamed", Action::None)
+        },
+        Entry {
+            imported: "pve/104".into(),
+            ..bare("vm.adopted", Action::None)
+        },
+        Entry {
+            forgotten: true,
+            ..bare("vm.released", Action::None)
+        },
+        Entry {
+            reason: pb::plan::Reason::ReplaceByRequest.into(),
+            create_before_destroy: true,
+            provisioners: vec!["file".into(), "remote-exec".into()],
+            on_submitter: true,
+            ..bare("vm.web", Action::Replace)
+        },
+    ];
+    let text = plan(&pb::Plan {
+        entries,
+        ..Default::default()
+    });
+    assert_snapshot!(plain(&text.unwrap()), @r"
+    -> vm.renamed will be moved
+        moved from vm.old
+
+    <- vm.adopted will be imported
+        imported by the id pve/104
+
+    . vm.released will be forgotten; its object stays
+
+    +/- vm.web will be replaced  [replace, runs on this machine]
+        because `-replace` names it
+        provisioners: file, remote-exec
+
+    Plan: 0 to add, 0 to change, 1 to replace, 0 to destroy, 1 to import, 1 to move, 1 to forget.
+    ");
+}
+
+#[test]
 fn an_empty_plan_is_one_line() {
     let text = plan(&pb::Plan {
         unchanged: 4,
@@ -246,6 +291,7 @@ fn progress_follows_a_step_forwards_and_back() {
         step: 1,
         undo,
         text: text.into(),
+        ..Default::default()
     };
     let news = pb::WatchReply {
         steps: vec![
