@@ -14,6 +14,7 @@ mod schedule;
 mod scope;
 mod tasks;
 mod validate;
+mod variables;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -32,8 +33,8 @@ use resources::{Awaited, Gathering};
 use schedule::Schedule;
 
 pub use instance::{Import, Instance, Trigger};
-pub(crate) use tasks::enforce;
 pub use validate::validate;
+pub(crate) use variables::enforce;
 
 #[derive(Clone, Debug)]
 pub struct Output {
@@ -216,7 +217,7 @@ impl Walk {
         self.progress.schedule.is_finished()
     }
 
-    /// Whether a condition or a check was not known, and must be judged by a walk during the run.
+    /// Whether a condition, validation or check was not known, and must be judged by a walk during the run.
     pub fn awaits_apply(&self) -> bool {
         self.progress.awaits_apply
     }

@@ -11,10 +11,10 @@ use super::scope::ModuleScope;
 use super::{Progress, Setting};
 use crate::address::{ModulePath, Pattern, Piece, ProviderAddress};
 use crate::body::{decode, evaluate_without_schema};
-use crate::config::{Condition, Module, OutputBlock, ProviderBlock, Repetition, Rule, Variable};
+use crate::config::{Condition, Module, OutputBlock, ProviderBlock, Repetition};
 use crate::diagnostic::{Diagnostic, Outcome};
 use crate::eval::{Evaluator, check_size};
-use crate::graph::{Item, Reach, Task, reads_only};
+use crate::graph::{Item, Reach, Task};
 use crate::limits;
 use crate::source::Span;
 use crate::syntax::Expr;
@@ -171,68 +171,6 @@ impl Progress {
         }))
     }
 
-    fn variable(&mut self, at: At, variable: &Variable) -> Option<Value> {
-        let call = at
-            .setting
-            .configuration
-            .call_of(self.schedule.modules[at.module].branch);
-        let (value, written) = match (
-            self.schedule.modules[at.module].caller.clone(),
-            call.and_then(|(_, call)| call.argument(&variable.name)),
-        ) {
-            (Some((caller, member)), Some(argument)) => {
-                let value = self.evaluate(at, caller, |evaluator| {
-                    member.bind(evaluator);
-                    variable.accept(named_value(evaluator, argument)?, Some(&argument.span))
-                });
-                (value?, Some(argument.span.clone()))
-            }
-            (Some(_), None) => (variable.default.clone()?, None),
-            (None, _) => self
-                .variables
-                .values
-                .get(&variable.name)
-                .cloned()
-                .unwrap_or_else(|| (variable.unknown(), None)),
-        };
-        let mut valid = true;
-        for rule in variable
-            .rules
-            .iter()
-            .filter(|rule| reads_only(rule, &variable.name))
-        {
-            let outcome = self.evaluate(at, at.module, |evaluator| {
-                evaluator.bind("var", Value::object([(&variable.name, value.clone())]));
-                enforce(evaluator, rule, variable, written.as_ref())
-            });
-            valid &= outcome.is_some();
-        }
-        // With `count = 0` the module's contents may never see this value.
-        valid.then(|| {
-            if at.setting.validating {
-                variable.unknown()
-            } else {
-                value
-            }
-        })
-    }
-
-    fn late_rules(&mut self, at: At, variable: &Variable) -> Option<Value> {
-        let mut valid = true;
-        for rule in variable
-            .rules
-            .iter()
-            .filter(|rule| !reads_only(rule, &variable.name))
-        {
-            valid &= self
-                .evaluate(at, at.module, |evaluator| {
-                    enforce(evaluator, rule, variable, None)
-                })
-                .is_some();
-        }
-        valid.then_some(Value::NULL)
-    }
-
     fn provider(&mut self, at: At, block: &ProviderBlock) -> Option<Value> {
         if !at.path.is_root() && block.is_empty() {
             return Some(Value::NULL);
@@ -367,7 +305,7 @@ pub(super) fn within(error: Diagnostic, instance: &dyn Display, setting: Setting
     }
 }
 
-fn named_value(evaluator: &mut Evaluator, expression: &Expr) -> Outcome<Value> {
+pub(super) fn named_value(evaluator: &mut Evaluator, expression: &Expr) -> Outcome<Value> {
     let value = evaluator.evaluate(expression)?;
     // What is only passed along cannot have grown.
     if !expression.is_reference() {
@@ -386,33 +324,4 @@ fn output(evaluator: &mut Evaluator, block: &OutputBlock, at: At) -> Outcome<Val
         return Err(error.hint("add `sensitive = true` to the output").into());
     }
     Ok(value.marked_if(block.sensitive))
-}
-
-pub(crate) fn enforce(
-    evaluator: &mut Evaluator,
-    rule: &Rule,
-    variable: &Variable,
-    written: Option<&Span>,
-) -> Outcome<()> {
-    if evaluator
-        .evaluate_as(&rule.condition, &Type::Bool, "this condition")?
-        .as_bool()
-        != Some(false)
-    {
-        return Ok(());
-    }
-    let message = evaluator.evaluate_as(&rule.message, &Type::String, "`error_message`")?;
-    let message = match message.as_str() {
-        _ if message.is_sensitive() => "the rule's message is sensitive",
-        Some(text) => text.trim(),
-        None => "the rule's message is not known yet",
-    };
-    let error = written.unwrap_or(&variable.header).error(format!(
-        "invalid value for the variable `{}`: {message}",
-        variable.name
-    ));
-    Err(error
-        .detail(format!("The rule is at {}.", rule.condition.span))
-        .conceal_if(variable.sensitive)
-        .into())
 }
