@@ -28,6 +28,12 @@ moved {
   to   = netbox_available_ip_address.node
 }"#;
 
+const FORGET: &str = r#"
+removed {
+  from = proxmox_vm_qemu.web
+  lifecycle { destroy = false }
+}"#;
+
 const IMPORT: &str = r#"
 import {
   to = proxmox_vm_qemu.node[0]
@@ -171,6 +177,24 @@ fn stored_dependencies_follow_a_move() {
 }
 
 #[test]
+fn an_executor_converts_an_object_that_moves_to_another_type() {
+    let scene = files(
+        r#"resource "null_resource" "a" {}
+        output "id" { value = null_resource.a.id }"#,
+    );
+    scene.apply("").exits(0);
+    let id = output(&scene, "id");
+    scene.edit("main.tf", |text| {
+        text.replace("null_resource", "terraform_data")
+            + "\nmoved {\n from = null_resource.a\n to = terraform_data.a\n}\n"
+    });
+    scene.apply("").exits(0);
+    assert_eq!(state(&scene), ["terraform_data.a"]);
+    assert_eq!(output(&scene, "id"), id);
+    scene.plan("").exits(0);
+}
+
+#[test]
 fn an_object_cannot_move_to_another_system() {
     let scene = applied(Scene::new(&fixture("pool")), "-var hosts=0");
     scene.write(
@@ -188,8 +212,7 @@ fn an_object_cannot_move_to_another_system() {
 fn a_forgotten_vm_stays_and_survives_a_failed_import() {
     let scene = renamed_vm();
     let before = scene.inventory();
-    let removed = "removed {\n from = proxmox_vm_qemu.web\n lifecycle { destroy = false }\n}\n";
-    scene.write("removed.tf", removed);
+    scene.write("removed.tf", FORGET);
     scene.apply("-target=proxmox_vm_qemu.web").exits(0);
     assert_eq!(scene.writes(), []);
     assert_eq!(state(&scene), ["netbox_available_ip_address.web[0]"]);
@@ -220,6 +243,9 @@ fn an_object_in_state_is_not_imported_again() {
     // Otherwise this plan would adopt the VM under one address and delete it under the other.
     scene.write("import.tf", IMPORT);
     scene.apply("").exits(1).says(refusal);
+    scene.write("removed.tf", FORGET);
+    scene.apply("").exits(0);
+    assert_eq!(state(&scene)[1..], ["proxmox_vm_qemu.node[0]"]);
     assert_eq!(scene.writes(), []);
 }
 
@@ -442,6 +468,19 @@ fn the_console_reads_state_and_asks_no_target() {
         console.finish().exits(0).says(answer).never_says("hunter2");
     }
     assert_eq!(scene.lab.requests(), []);
+}
+
+#[test]
+fn the_console_needs_neither_files_nor_values() {
+    let scene = files("variable \"unset\" {}");
+    let ask = |expression| {
+        let mut console = scene.start("console");
+        console.type_line(expression);
+        console.finish().exits(0).stdout
+    };
+    assert_eq!(ask("var.unset").trim(), "(known after apply)");
+    std::fs::remove_file(scene.path("main.tf")).unwrap();
+    assert_eq!(ask("1 + 1").trim(), "2");
 }
 
 #[test]

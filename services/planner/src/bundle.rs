@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) struct Bundle {
     bus: Bus,
     submitter: Option<Peer>,
-    stage: Stage,
+    pub(crate) stage: Stage,
     runtime: Handle,
     ledger: Mutex<Ledger>,
 }
@@ -201,7 +201,7 @@ impl Bundle {
                 call_site,
             } => match self.stage {
                 Stage::Plan => Ok(Answer::Unknown),
-                Stage::Apply => {
+                Stage::Apply | Stage::Console => {
                     self.text(question::Kind::Impure(format!("{function}@{call_site}")))
                         .await
                 }

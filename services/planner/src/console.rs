@@ -30,17 +30,12 @@ async fn answer(
     state: &pb::State,
 ) -> Result<pb::ConsoleReply, Vec<pb::Diagnostic>> {
     let mut stored = Stored::index(state).map_err(|problem| vec![problem])?;
-    let bundle = Bundle::new(&planner.bus, &[], request.submitter, Stage::Apply);
+    let bundle = Bundle::new(&planner.bus, &[], request.submitter, Stage::Console);
     let files = Files::load(planner, bundle, &Default::default()).await?;
     stored.follow_moves(&files.configuration);
     let inputs = pb::Inputs {
         variables: request.variables,
         workspace: pb::workspace_of(&request.stack).to_owned(),
-        // As in a refresh, a condition that fails is no reason to stop.
-        options: Some(pb::PlanOptions {
-            refresh_only: true,
-            ..Default::default()
-        }),
         ..Default::default()
     };
     let (mut evaluation, mut diagnostics) = files.evaluate_with(&inputs).await?;

@@ -23,6 +23,8 @@ pub(crate) enum Stage {
     /// `timestamp` and `uuid` are unknown.
     Plan,
     Apply,
+    /// It does without files and without values of variables, and conditions only warn.
+    Console,
 }
 
 pub(crate) struct Evaluation {
@@ -61,7 +63,11 @@ impl Files {
     ) -> Result<Self, Vec<pb::Diagnostic>> {
         let bundle = Arc::new(bundle);
         let host = Arc::clone(&bundle);
-        let configuration = blocking(&bundle, move || Configuration::load(&*host))
+        let load = match bundle.stage {
+            Stage::Console => Configuration::load_or_empty,
+            Stage::Plan | Stage::Apply => Configuration::load,
+        };
+        let configuration = blocking(&bundle, move || load(&*host))
             .await?
             .map_err(from_language)?;
         let dialects = planner
@@ -105,7 +111,8 @@ impl Files {
         if any_error(&self.dialects.complaints) {
             return Err(self.dialects.complaints.clone());
         }
-        let options = walk_options(inputs)?;
+        let mut options = walk_options(inputs)?;
+        options.conditions_only_warn |= self.bundle.stage == Stage::Console;
         let arguments: Vec<_> = inputs
             .variables
             .iter()
@@ -117,7 +124,10 @@ impl Files {
             dialects,
         } = self.clone();
         let begin = move || -> Result<_, Vec<language::Diagnostic>> {
-            let variables = configuration.variables(&*bundle, &arguments)?;
+            let variables = match bundle.stage {
+                Stage::Console => configuration.variables_or_unknown(&*bundle, &arguments)?,
+                Stage::Plan | Stage::Apply => configuration.variables(&*bundle, &arguments)?,
+            };
             let warnings = from_language(variables.warnings());
             let walk = Walk::with_options(configuration, dialects, variables, bundle, options)?;
             Ok((walk, warnings))

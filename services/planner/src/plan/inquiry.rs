@@ -282,7 +282,14 @@ impl Inquiry {
         };
         let change = &mut self.finding.change;
         change.moved_from = self.finding.stored.as_ref().and_then(|it| it.former_key());
+        // A moved object has come back in the terms of its new block, and is deleted in those too.
+        let is_converted = change.moved_from.is_some() && live.is_some();
+        let terms = change.after.as_ref().filter(|_| is_converted);
+        let terms = terms.unwrap_or(&prior);
         change.before = Some(pb::Resource {
+            r#type: terms.r#type.clone(),
+            provider: terms.provider.clone(),
+            dialect: terms.dialect.clone(),
             object: live.or(prior.object),
             ..prior
         });

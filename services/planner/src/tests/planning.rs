@@ -374,7 +374,10 @@ async fn the_lock_and_then_the_constraints_pick_the_dialect() {
     };
     assert_eq!(dialect(PAIR).await, "v2");
     assert_eq!(dialect(&requiring("~> 1.4")).await, "v1");
-    assert_snapshot!(world.validate(&requiring(">= 3")).await, @"Error: no supported version of provider `hashicorp/model` meets the constraints (line 3)");
+    assert_snapshot!(world.validate(&requiring(">= 3")).await, @"
+    Error: no supported version of provider `hashicorp/model` meets the constraints (line 3)
+    Error: the resource type `model_thing` is not supported (line 6)
+    ");
     let lock = |version| {
         format!(
             "provider \"registry.terraform.io/hashicorp/model\" {{\n version = \"{version}\"\n}}"

@@ -101,19 +101,19 @@ impl Survey<'_> {
             return Ok(());
         }
         let unplanned = self.observe_unplanned(&executors).await?;
-        let unplanned = unplanned.iter().map(|it| (&it.finding, &it.subject));
-        let all = unplanned.chain(self.findings.iter().zip(&self.subjects));
-        let (imported, others): (Vec<_>, Vec<_>) = all
-            .filter(|(each, _)| !each.forgotten && !each.vanished)
-            .partition(|(each, _)| each.imported.is_some());
-        let mut holders = HashMap::new();
-        for (finding, subject) in others.into_iter().chain(imported) {
-            let stored = finding.stored.as_ref().map(|it| &it.resource);
+        let unplanned = unplanned.iter().filter_map(|each| {
+            let finding = &each.finding;
             // One that could not be asked about is still known by its stored id.
-            let unasked = stored.filter(|_| subject.action == pb::Action::None);
-            let Some(record) = finding.change.before.as_ref().or(unasked) else {
-                continue;
-            };
+            let stored = finding.stored.as_ref().filter(|_| !finding.vanished);
+            let record = (finding.change.before.as_ref()).or(stored.map(|it| &it.resource))?;
+            Some((finding, record, &each.subject))
+        });
+        let planned = (self.findings.iter().zip(&self.subjects))
+            .filter_map(|(each, subject)| Some((each, each.change.before.as_ref()?, subject)));
+        let (imported, others): (Vec<_>, Vec<_>) =
+            (unplanned.chain(planned)).partition(|(each, ..)| each.imported.is_some());
+        let mut holders = HashMap::new();
+        for (finding, record, subject) in others.into_iter().chain(imported) {
             let twins: Vec<_> = identities(record, &subject.held)
                 .filter_map(|identity| holders.insert(identity, &finding.address))
                 .collect();
