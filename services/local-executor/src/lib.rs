@@ -7,6 +7,7 @@ mod kind;
 mod placeholders;
 mod provisioners;
 mod random;
+mod template;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -35,6 +36,7 @@ impl Executor for Local {
             files::dialect(),
             provisioners::dialect(),
             random::dialect(),
+            template::dialect(),
             time::dialect(),
         ];
         placeholders::dialects().into_iter().chain(others).collect()
@@ -45,6 +47,7 @@ impl Executor for Local {
             "local" => Arc::new(files::Files::new(settings.machine()?.root.clone())),
             "provisioners" => Arc::new(provisioners::Provisioners(settings.machine()?.clone())),
             "random" | "time" => Arc::new(generated::Generated),
+            "template" => Arc::new(template::Templates),
             _ => Arc::new(placeholders::Placeholders),
         })
     }

@@ -3,6 +3,7 @@
 use crate::kind::{Kind, unsupported, with_default};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sha2::Digest;
+use std::str::Utf8Chunk;
 use underpin_executor::{Dialect, Problem};
 use underpin_values::{Schema, Type, Value};
 
@@ -132,8 +133,11 @@ pub(super) fn checksums(bytes: &[u8]) -> Value {
 
 /// The attributes of a data source.
 pub(super) fn as_read(filename: &Value, bytes: &[u8]) -> Value {
+    // As in the provider, every stray byte becomes a replacement character of its own.
+    let text =
+        |chunk: Utf8Chunk| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len());
     checksums(bytes)
         .with("filename", filename)
-        .with("content", String::from_utf8_lossy(bytes).into_owned())
+        .with("content", bytes.utf8_chunks().map(text).collect::<String>())
         .with("content_base64", STANDARD.encode(bytes))
 }

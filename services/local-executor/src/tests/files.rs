@@ -69,6 +69,17 @@ async fn a_sensitive_file_is_private_and_reads_back() {
 }
 
 #[tokio::test]
+async fn each_byte_that_is_not_text_reads_as_one_replacement() {
+    let it = Folder::new();
+    fs::write(it.path("f"), b"a\xe2\x82").unwrap();
+    let read = it.kit.read("local_file", json!({"filename": "f"})).await;
+    assert_eq!(
+        read.unwrap().get("content").as_str(),
+        Some("a\u{fffd}\u{fffd}")
+    );
+}
+
+#[tokio::test]
 async fn an_overwritten_file_comes_back_however_often_the_write_was_tried() {
     let it = Folder::new();
     fs::write(it.path("real"), b"\xffmine").unwrap();

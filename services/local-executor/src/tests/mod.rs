@@ -2,6 +2,7 @@ mod files;
 mod generated;
 mod local_exec;
 mod placeholders;
+mod template;
 
 use serde_json::{Value as Json, json};
 use std::path::Path;
