@@ -235,7 +235,7 @@ fn a_failure_stops_the_run_unless_it_is_to_continue() {
 #[ignore = "needs sshd"]
 fn a_command_whose_connection_breaks_runs_once() {
     let server = Sshd::start("");
-    // With `exec`, or without, the session's server is the nearest ancestor of that name.
+    // The nearest ancestor of that name serves this session, and runs as the same user.
     let hang_up = r#"echo ran >> log; p=$PPID
         until grep -q ^sshd /proc/$p/comm; do p=$(cut -d' ' -f4 /proc/$p/stat); done; kill -9 $p"#;
     let scene = scene(&resource(
@@ -245,8 +245,16 @@ fn a_command_whose_connection_breaks_runs_once() {
         &inline(hang_up),
     ));
     let output = scene.apply("").says("before the command's exit status");
-    assert_ne!(output.code, Some(0));
+    output.exits(3);
     assert_eq!(server.read("home/log"), "ran\n");
+
+    let tolerant = inline(hang_up)
+        .replace("{ ", "{\non_failure = continue\n")
+        .replace(" }", "\n}");
+    let provisioners = tolerant + &inline("echo next >> log");
+    let file = resource("a", server.port, &[&key(&server)], &provisioners);
+    crate::local::scene(&file).apply("").exits(0);
+    assert_eq!(server.read("home/log"), "ran\nran\nnext\n");
 }
 
 #[test]
