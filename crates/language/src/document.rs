@@ -5,14 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use underpin_functions::{Answer, Host, Question};
+use underpin_functions::Host;
 use underpin_values::{Type, Value, is_identifier};
 
 use crate::config::{Configuration, Variable, check_labels, refuse_leftovers};
 use crate::diagnostic::{Diagnostic, Outcome, Report};
-use crate::eval::{
-    Evaluator, Memory, Scope, Target, Use, Uses, check_function, check_size, constant, require,
-};
+use crate::eval::{Evaluator, Nothing, Use, Uses, check_function, check_size, constant, require};
 use crate::source::Source;
 use crate::syntax::{Access, Block, Body, Expr, Kind, Name, parse_file};
 use crate::walk::enforce;
@@ -261,36 +259,4 @@ fn needs_only_variables(expression: &Expr) -> bool {
             Use::Function(name) => is_pure(name),
             Use::Name { root, .. } => root == "var",
         })
-}
-
-/// A scope with nothing in it.
-#[derive(Default)]
-struct Nothing(Memory);
-
-impl Scope for Nothing {
-    fn value(&self, target: Target) -> Result<Value, String> {
-        Err(format!("`{target}` is not available here"))
-    }
-
-    fn host(&self) -> &dyn Host {
-        self
-    }
-
-    fn memory(&self) -> &Memory {
-        &self.0
-    }
-
-    fn module(&self) -> usize {
-        0
-    }
-
-    fn subject(&self) -> String {
-        String::new()
-    }
-}
-
-impl Host for Nothing {
-    fn ask(&self, _: Question) -> Result<Answer, String> {
-        Err("files, the environment and the clock are not available here".to_owned())
-    }
 }

@@ -85,7 +85,10 @@ impl Source {
             return Err(unreadable(why).hint("split it into smaller files").into());
         }
         let text = str::from_utf8(&bytes).map_err(|error| {
-            unreadable(format!("It is not UTF-8 text: {error}.")).hint("save it as UTF-8")
+            let line = bytes[..error.valid_up_to()]
+                .split(|byte| *byte == b'\n')
+                .count();
+            unreadable(format!("Line {line} is not UTF-8 text.")).hint("save it as UTF-8")
         })?;
         Ok(Some(Self::new(path, as_saved_plainly(text), confidential)))
     }
@@ -156,10 +159,16 @@ impl Span {
         let to = line_starts
             .get(last_line)
             .map_or(text.len(), |next| next - 1);
+        let before = &text[from..self.start];
+        // Counting characters for every place on a huge line would take quadratic time.
+        let column = match before.len() > limits::QUOTED_BYTES {
+            true => before.len() + 1,
+            false => before.chars().count() + 1,
+        };
         let place = Location {
             file: name.clone(),
             line,
-            column: text[from..self.start].chars().count() + 1,
+            column,
             source: String::new(),
             start: 0,
             end: 0,

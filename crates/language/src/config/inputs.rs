@@ -56,6 +56,27 @@ impl Configuration {
         host: &dyn Host,
         arguments: &[VariableArgument],
     ) -> Result<Variables, Vec<Diagnostic>> {
+        self.read_variables(host, arguments, settle)
+    }
+
+    /// As [`Self::variables`], but one that has no value is unknown.
+    pub fn variables_or_unknown(
+        &self,
+        host: &dyn Host,
+        arguments: &[VariableArgument],
+    ) -> Result<Variables, Vec<Diagnostic>> {
+        self.read_variables(host, arguments, |variable, given| match given {
+            None if variable.default.is_none() => Ok((variable.unknown(), None)),
+            given => settle(variable, given),
+        })
+    }
+
+    fn read_variables(
+        &self,
+        host: &dyn Host,
+        arguments: &[VariableArgument],
+        settle: impl Fn(&Variable, Option<Given>) -> Outcome<(Value, Option<Span>)>,
+    ) -> Result<Variables, Vec<Diagnostic>> {
         let declared = self
             .root()
             .variables

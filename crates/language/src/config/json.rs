@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use underpin_values::{Schema, Value};
 
-use crate::diagnostic::{Outcome, Report};
+use crate::diagnostic::Report;
 use crate::source::Source;
 use crate::syntax::json::{self, COMMENT, Json, Node, Strings};
 use crate::syntax::{Argument, Block, Body, Expr, Kind, Name};
@@ -103,12 +103,13 @@ fn parse(source: &Arc<Source>, place: Place, report: &mut Report) -> Body {
     let Some(root) = report.ok(json::parse(source)) else {
         return Body::default();
     };
-    let objects = report.ok(objects(&root)).unwrap_or_default();
+    let objects = expect_objects(&root, report);
     body(objects.into_iter().flat_map(|(_, it)| it), place, report)
 }
 
 /// Where a block or a label is due, JSON may have an object, an array of them, or null for none.
-fn objects(node: &Node) -> Outcome<Vec<(&Node, &[Property])>> {
+/// The error is the first node that is something else.
+fn objects(node: &Node) -> Result<Vec<(&Node, &[Property])>, &Node> {
     let nodes = match &node.json {
         Json::Null => &[],
         Json::Array(elements) => elements.as_slice(),
@@ -116,9 +117,14 @@ fn objects(node: &Node) -> Outcome<Vec<(&Node, &[Property])>> {
     };
     let objects = nodes.iter().map(|node| match &node.json {
         Json::Object(properties) => Ok((node, properties.as_slice())),
-        _ => Err(node.span.error("expected a JSON object").into()),
+        _ => Err(node),
     });
     objects.collect()
+}
+
+fn expect_objects<'a>(node: &'a Node, report: &mut Report) -> Vec<(&'a Node, &'a [Property])> {
+    let objects = objects(node).map_err(|other| other.span.error("expected a JSON object"));
+    report.ok(objects).unwrap_or_default()
 }
 
 fn body<'a>(
@@ -163,7 +169,7 @@ fn blocks(
     found: &mut Vec<Block>,
     report: &mut Report,
 ) {
-    for (object, properties) in report.ok(objects(node)).unwrap_or_default() {
+    for (object, properties) in expect_objects(node, report) {
         if labels == 0 {
             let mut block = head.clone();
             block.body = body(properties, place, report);

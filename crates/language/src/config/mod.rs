@@ -84,6 +84,27 @@ impl Configuration {
         })
     }
 
+    /// As [`Self::load`], but a folder without any files of the language is an empty configuration.
+    pub fn load_or_empty(host: &dyn Host) -> Result<Self, Vec<Diagnostic>> {
+        if !folder::configuration_files(host, ".").is_ok_and(|files| files.is_empty()) {
+            return Self::load(host);
+        }
+        let module = Module {
+            directory: ".".to_owned(),
+            ..Module::default()
+        };
+        Ok(Self {
+            tree: vec![Branch {
+                module: Arc::new(module),
+                caller: None,
+                children: Vec::new(),
+            }],
+            providers: Vec::new(),
+            backend: None,
+            warnings: Vec::new(),
+        })
+    }
+
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }

@@ -224,10 +224,16 @@ impl Expr {
             }
             None => self.kind.clone(),
         };
-        matches!(*kind, Kind::Reference(..)).then(|| Expr {
-            kind,
-            span: self.span.clone(),
-        })
+        // `null` is also the name of a provider.
+        let kind = match *kind {
+            Kind::Literal(value) if value.is_null() => Kind::Reference("null".into(), Vec::new()),
+            Kind::Access(base, steps) if base.literal().is_some_and(Value::is_null) => {
+                Kind::Reference("null".into(), steps)
+            }
+            reference @ Kind::Reference(..) => reference,
+            _ => return None,
+        };
+        Some(Expr::new(kind, self.span.clone()))
     }
 
     pub(crate) fn is_reference(&self) -> bool {

@@ -10,19 +10,32 @@ use crate::limits;
 use crate::source::{Source, Span};
 
 /// After a syntax error, a line that starts like this is a safe place to go on from.
-const LANDMARKS: [&str; 6] = [
+const LANDMARKS: [&str; 12] = [
     "resource \"",
     "data \"",
     "variable \"",
     "output \"",
     "module \"",
     "provider \"",
+    "check \"",
+    "locals {",
+    "terraform {",
+    "moved {",
+    "removed {",
+    "import {",
 ];
 
 /// Parses a file. If that reports an error, the body is incomplete.
 pub(crate) fn parse_file(source: &Arc<Source>, report: &mut Report) -> Body {
     let mut parser = Parser::new(source, Newlines::Separate);
     let mut body = Body::default();
+    // If such a file began with a comment, all of it would be one, and its resources be destroyed.
+    let first_line = source.text.lines().next().unwrap_or_default();
+    if let Some(end) = first_line.trim_end().find('\r') {
+        let error = parser.error_at(end, "this line ends in a carriage return alone");
+        report.push(error.hint("save the file with LF or CRLF").conceal_if(true));
+        return body;
+    }
     for _ in 0..limits::DIAGNOSTICS {
         let Err(error) = parser.file(&mut body) else {
             break;

@@ -75,6 +75,12 @@ fn deep_nesting_is_refused_and_ordinary_nesting_is_not() {
 }
 
 #[test]
+fn a_file_is_never_taken_for_one_long_comment() {
+    let fixture = format!("# comment\n{}", output("1")).replace('\n', "\r");
+    assert_refused(fixture, "ends in a carriage return alone (main.tf:1:10)");
+}
+
+#[test]
 fn json_nests_no_deeper_than_native_syntax() {
     let file =
         |value: String| format!("\n#- a.tf.json\n{{\"output\":{{\"x\":{{\"value\":{value}}}}}}}");
@@ -210,7 +216,7 @@ fn fifty_thousand_instances_are_walked_one_at_a_time() {
 
 #[test]
 fn damaged_text_gives_a_result_or_a_located_error() {
-    let expressions = include_str!("cases/expressions.txt").split("\n=> ");
+    let expressions = include_str!("opentofu/templates.txt").split("\n=> ");
     for expression in expressions.filter_map(|case| Some(case.split_once('\n')?.1)) {
         for (offset, character) in expression.char_indices() {
             let (before, after) = (
