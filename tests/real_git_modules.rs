@@ -6,7 +6,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 use crate::modules::{calling, empty_scene, module_saying};
-use crate::support::{Scene, setting};
+use crate::support::{Gateway, Scene, answer, setting, wait_until};
 
 /// `vm.git`, whose folder `sub` says "one" at the tag `v1`, "two" on `next/up`, and "three" on `main`.
 struct Forge {
@@ -59,11 +59,9 @@ impl Forge {
         ]
     }
 
-    fn scene(&self) -> Scene {
+    fn reached_from(&self, scene: Scene) -> Scene {
         let variables = self.environment().into_iter();
-        variables.fold(empty_scene(), |scene, (name, value)| {
-            scene.with(name, &value)
-        })
+        variables.fold(scene, |scene, (name, value)| scene.with(name, &value))
     }
 
     /// Each with what its module says.
@@ -92,7 +90,9 @@ impl Forge {
 #[ignore = "needs git"]
 fn each_spelling_of_a_source_gives_its_commit() {
     let forge = Forge::new();
-    let scene = forge.scene().with("GIT_DIR", "as-in-a-hook");
+    let scene = forge
+        .reached_from(empty_scene())
+        .with("GIT_DIR", "as-in-a-hook");
     for (source, said) in forge.sources() {
         scene.write("main.tf", &calling(&source, ""));
         scene.plan("").exits(1).says("run `underpin init`");
@@ -116,7 +116,7 @@ fn each_spelling_of_a_source_gives_its_commit() {
 #[ignore = "needs git and UNDERPIN_TEST_TOFU"]
 fn opentofu_and_underpin_use_what_the_other_installed() {
     let forge = Forge::new();
-    let scene = forge.scene();
+    let scene = forge.reached_from(empty_scene());
     let tofu = |command: &str| {
         let mut tofu = Command::new(setting("UNDERPIN_TEST_TOFU"));
         tofu.env_clear().envs(forge.environment());
@@ -132,4 +132,28 @@ fn opentofu_and_underpin_use_what_the_other_installed() {
         scene.run("init -upgrade").exits(0);
         assert!(tofu("plan").contains(said), "{source}");
     }
+}
+
+#[test]
+#[ignore = "needs git and nats-server"]
+fn a_pushed_stack_brings_its_modules_along() {
+    let forge = Forge::new();
+    let (scene, path) = (empty_scene(), forge.folder.path().display());
+    let source = format!("git::file://{path}/vm.git//sub?ref=v1");
+    scene.write("main.tf", &calling(&source, ""));
+    let trigger = "trigger \"go\" {\nsource = \"http\"\npolicy = \"apply\"\n}\n";
+    scene.write("underpin.hcl", trigger);
+    let gateway = Gateway::start_plain(&scene, &[]);
+    let scene = forge.reached_from(scene.through(&gateway));
+    scene.run("stack push").exits(1).says("run `underpin init`");
+    scene.run("init").exits(0);
+    scene.run("stack push").exits(0);
+
+    fs::remove_dir_all(scene.path(".terraform")).unwrap();
+    let call = gateway.request("POST", "/v1/stacks/web/triggers/go");
+    let call = call.bearer_auth(gateway.token("ci", "trigger"));
+    assert_eq!(answer(call.json(&serde_json::json!({}))).0, 202);
+    wait_until("the gateway has applied the module", || {
+        scene.run("output").contains("said one")
+    });
 }

@@ -72,8 +72,8 @@ fn a_file_that_was_not_pushed_is_never_taken_for_missing() {
 #[test]
 fn remote_modules_must_come_with_the_files() {
     let call = ("main.tf", r#"module "m" { source = "github.com/a/b" }"#);
-    let refusal = contents(&[call]).err().unwrap().to_string();
-    assert!(refusal.contains("fetches no remote modules"), "{refusal}");
+    let refusal = contents(&[call]).err().unwrap().into_diagnostics();
+    assert!(refusal[0].detail.contains("fetches no remote modules"));
 
     let manifest = r#"{"Modules": [{"Key": "m", "Source": "github.com/a/b", "Dir": "m"}]}"#;
     let manifest = (".terraform/modules/modules.json", manifest);
