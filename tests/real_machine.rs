@@ -123,6 +123,12 @@ fn a_tunnel_carries_reads_many_commands_and_their_undo() {
     assert_eq!(command["result"], "failed", "{run}");
     assert_eq!(command["output"].as_str().unwrap().trim(), "code-47");
     assert_eq!(traces(gateway.deployment.folder()), ["", ""]);
+
+    scene.write("machine.tf", "");
+    scene.run("workspace new Prod").exits(0);
+    scene.apply("-var servers=0").exits(0);
+    let stack = gateway.get("/v1/stacks/web%40Prod");
+    assert_eq!(stack["latest_run"]["status"], "committed", "{stack}");
 }
 
 #[test]
@@ -230,6 +236,9 @@ fn an_unattended_run_is_refused_unless_the_operator_lends_a_machine() {
     let mut changes = plan["changes"].as_array().unwrap().iter();
     let greeting = changes.find(|it| it["address"] == "terraform_data.greeting");
     assert_eq!(greeting.unwrap()["provisioners"], json!(["local-exec"]));
+    let report = gateway.request("GET", &format!("{STACK}/plans/{}/report", plan["id"]));
+    let (_, report) = answer(report.bearer_auth(&gateway.admin_token));
+    assert!(report.contains("create; runs `local-exec`"), "{report}");
     assert_eq!(approve(&gateway, &plan).0, 200);
     wait_for_status(&scene, "committed");
     assert_eq!(traces(lent.path()), ["built", "service\n"]);

@@ -11,11 +11,12 @@ export const to = {
   run: (stack, id) => path`#/stacks/${stack}/runs/${id}`,
 };
 
-const PAGE = /^#\/stacks\/(\w[\w.-]*)(?:\/(plans|runs)(?:\/([\w-]+))?)?$/;
+const PAGE = /^#\/stacks\/(\w[\w.@-]*)(?:\/(plans|runs)(?:\/([\w-]+))?)?$/;
 
 export function here() {
   const [page, query] = location.hash.split("?");
-  const [, stack, section, id] = page.match(PAGE) ?? [];
+  // A link spells the `@` before a workspace as an escape.
+  const [, stack, section, id] = page.replace("%40", "@").match(PAGE) ?? [];
   return { page, stack, section, id, options: new URLSearchParams(query) };
 }
 

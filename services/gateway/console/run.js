@@ -77,7 +77,7 @@ export function run(stack, id) {
     const lasts = run.status === "rolled_back" && started.length > 0;
     return notice(
       tone,
-      [h("strong", lasts ? "The run was rolled back, but for what its commands did." : text), next && h("p", next)],
+      [h("strong", lasts ? "The run was rolled back. What its commands did was not undone." : text), next && h("p", next)],
       orders(hasDoubts ? ["keep", "rollback", "again"] : names, context),
     );
   }
