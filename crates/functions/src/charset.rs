@@ -60,7 +60,6 @@ impl Charset {
             Charset::Direct(last) => (text.chars())
                 .map(|character| u8::try_from(character).ok().filter(|byte| *byte <= last))
                 .collect(),
-            Charset::Marked if text.is_empty() => Some(Vec::new()),
             Charset::Marked => Charset::Web(UTF_16BE).encode(&format!("\u{feff}{text}")),
             Charset::Web(encoding) if encoding == UTF_16BE => Some(in_units(u16::to_be_bytes)),
             Charset::Web(encoding) if encoding == UTF_16LE => Some(in_units(u16::to_le_bytes)),

@@ -36,8 +36,8 @@ fn convert(call: &Call, ty: Type) -> Outcome {
 fn issensitive(call: &Call) -> Outcome {
     let value = call.value(0);
     // What an unknown turns into may yet be sensitive.
-    if value.is_unknown() && !value.is_sensitive() {
-        return Ok(Value::unknown(Type::Bool));
+    if value.is_unknown() {
+        return Ok(Value::unknown(Type::Bool).never_null());
     }
     Ok(value.is_sensitive().into())
 }

@@ -86,7 +86,9 @@ fn csvdecode(call: &Call) -> Outcome {
             "the text is not valid CSV: a quote is not closed",
         ));
     }
-    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let mut reader = csv::ReaderBuilder::new()
+        .terminator(csv::Terminator::Any(b'\n'))
+        .from_reader(text.as_bytes());
     let columns = reader.headers().map_err(invalid)?.clone();
     if columns.is_empty() {
         return Err(Fault::at(0, "the text has no header line"));

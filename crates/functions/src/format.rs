@@ -9,6 +9,7 @@ use underpin_values::{Number, Type, Value, View};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::call::{Call, Fault, Outcome};
+use crate::sequence::is_unsettled;
 use crate::{Function, json, limits};
 
 const MAX_WIDTH: usize = 10_000;
@@ -22,13 +23,24 @@ pub(crate) fn functions() -> Vec<Function> {
     vec![
         function("format", Type::String, |call| {
             Ok(render(call.text(0), &call.arguments[1..])?.into())
-        }),
-        function("formatlist", Type::list(Type::String), formatlist),
+        })
+        .forecast(|call| Ok(foreseen(call.text(0)))),
+        function("formatlist", Type::list(Type::String), formatlist).forecast(formatlist),
     ]
+}
+
+fn foreseen(template: &str) -> Value {
+    let before_verbs = template.split('%').next().unwrap_or_default();
+    Value::unknown(Type::String).starting_with(before_verbs)
 }
 
 fn formatlist(call: &Call) -> Outcome {
     let values = &call.arguments[1..];
+    let hides_length =
+        |value: &Value| is_unsettled(value) || (value.is_unknown() && !value.ty().is_primitive());
+    if call.value(0).is_unknown() || values.iter().any(hides_length) {
+        return Ok(Value::unknown(Type::list(Type::String)).never_null());
+    }
     let length = values
         .iter()
         .find_map(Value::as_elements)
@@ -46,12 +58,16 @@ fn formatlist(call: &Call) -> Outcome {
             .iter()
             .map(|value| value.elements().get(index).unwrap_or(value).clone())
             .collect();
+        if !row.iter().all(Value::is_wholly_known) {
+            lines.push(Value::unknown(Type::String).never_null());
+            continue;
+        }
         let line = render(call.text(0), &row)?;
         bytes += line.len();
         limits::check_text(bytes)?;
-        lines.push(line);
+        lines.push(line.into());
     }
-    Ok(Value::string_list(lines))
+    Ok(Value::list(Type::String, lines))
 }
 
 fn render(template: &str, values: &[Value]) -> Outcome<String> {
@@ -174,6 +190,9 @@ impl<'a> Directive<'a> {
     }
 
     fn integer(&self, number: &Number) -> String {
+        if number.is_zero() && self.precision == Some(0) {
+            return String::new();
+        }
         let (radix, prefix) = match self.verb {
             'b' => (2, "0b"),
             'o' => (8, "0"),

@@ -39,6 +39,8 @@ pub struct Function {
     /// The type of an unknown result.
     returns: Type,
     body: fn(&Call) -> Outcome,
+    /// Takes the place of the body when an argument is unknown.
+    forecast: Option<fn(&Call) -> Outcome>,
 }
 
 impl Function {
@@ -57,6 +59,7 @@ impl Function {
             reach: Reach::Deep,
             returns,
             body,
+            forecast: None,
         }
     }
 
@@ -95,6 +98,13 @@ impl Function {
         }
     }
 
+    pub(crate) fn forecast(self, forecast: fn(&Call) -> Outcome) -> Self {
+        Function {
+            forecast: Some(forecast),
+            ..self
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -127,8 +137,13 @@ impl Function {
             ),
             Reach::Manual => (false, true, arguments),
         };
-        let result = if known {
-            (self.body)(&Call {
+        let body = if known {
+            Some(self.body)
+        } else {
+            self.forecast
+        };
+        let result = if let Some(body) = body {
+            body(&Call {
                 name: self.name,
                 arguments,
                 context,

@@ -15,7 +15,8 @@ pub(crate) fn functions() -> Vec<Function> {
         Function::new("jsonencode", &[Type::Any], Type::String, |call| {
             Ok(encode(call.value(0))?.into())
         })
-        .nullable_from(0),
+        .nullable_from(0)
+        .forecast(foreseen),
     ]
 }
 
@@ -32,6 +33,17 @@ pub(crate) fn encode(value: &Value) -> Outcome<String> {
         text = text.replace(character, &format!("\\u{:04x}", u32::from(character)));
     }
     Ok(text)
+}
+
+fn foreseen(call: &Call) -> Outcome {
+    let opening = match call.value(0).ty() {
+        _ if !call.value(0).is_never_null() => "",
+        Type::String => "\"",
+        ty if ty.is_mapping() => "{",
+        ty if ty.is_sequence() => "[",
+        _ => "",
+    };
+    Ok(Value::unknown(Type::String).starting_with(opening))
 }
 
 fn is_finite(value: &Value) -> bool {

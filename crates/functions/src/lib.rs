@@ -11,6 +11,7 @@ mod crypto;
 mod defaults;
 mod encoding;
 mod file;
+mod forecast;
 mod format;
 mod function;
 mod gzip;

@@ -7,13 +7,18 @@ use underpin_values::{Type, Value, View};
 
 use crate::Function;
 use crate::call::{Call, Fault, Outcome};
+use crate::forecast::{by_trial, map_of_second};
 
 pub(crate) fn functions() -> Vec<Function> {
     use Type::{Any, String};
     let lists = || Type::map(Type::list(String));
     vec![
-        Function::new("keys", &[Any], Any, keys).shallow(),
-        Function::new("values", &[Any], Any, values).shallow(),
+        Function::new("keys", &[Any], Any, keys)
+            .shallow()
+            .forecast(foreseen_keys),
+        Function::new("values", &[Any], Any, values)
+            .shallow()
+            .forecast(|call| by_trial(call, values)),
         Function::new("lookup", &[Any, String], Any, lookup)
             .optional(Any)
             .nullable_from(2)
@@ -21,9 +26,12 @@ pub(crate) fn functions() -> Vec<Function> {
         Function::new("merge", &[], Any, merge)
             .variadic(Any)
             .nullable_from(0)
-            .shallow(),
+            .shallow()
+            .forecast(|call| by_trial(call, merge)),
         Function::new("transpose", &[lists()], lists(), transpose),
-        Function::new("zipmap", &[Type::list(String), Any], Any, zipmap).shallow(),
+        Function::new("zipmap", &[Type::list(String), Any], Any, zipmap)
+            .shallow()
+            .forecast(map_of_second),
     ]
 }
 
@@ -33,6 +41,13 @@ fn keys(call: &Call) -> Outcome {
         View::Map(_) => Value::string_list(keys),
         _ => Value::tuple(keys.map(Value::from)),
     })
+}
+
+fn foreseen_keys(call: &Call) -> Outcome {
+    match call.value(0).ty() {
+        Type::Object(object) => Ok(Value::tuple(object.attributes.keys().map(Value::from))),
+        _ => by_trial(call, keys),
+    }
 }
 
 fn values(call: &Call) -> Outcome {
@@ -45,24 +60,33 @@ fn values(call: &Call) -> Outcome {
 
 fn lookup(call: &Call) -> Outcome {
     let (mapping, key) = (call.value(0), call.value(1));
-    let found = if mapping.is_unknown() || key.is_unknown() {
-        Value::unknown(mapping.ty().element().cloned().unwrap_or(Type::Any))
-    } else if let Some(found) = call.entries(0)?.get(call.text(1)) {
-        found.clone()
-    } else {
-        let default = call
-            .arguments
-            .get(2)
-            .ok_or_else(|| call.refuse(1, "there is no such key, and no default"))?;
-        match mapping.view() {
-            View::Map(_) => default
-                .convert(mapping.ty().element().unwrap_or(&Type::Any))
-                .map_err(|cause| {
-                    Fault::at(2, "the default must have the type of the map's elements")
-                        .detail(cause)
-                })?,
-            _ => default.clone(),
+    // The type of a known object takes as long to work out as the object is large.
+    let ty = match mapping.view() {
+        View::Object(_) => Type::Any,
+        _ => mapping.ty(),
+    };
+    let element = ty.element().unwrap_or(&Type::Any);
+    let default = call
+        .arguments
+        .get(2)
+        .map(|default| default.convert(element));
+    let default = default.transpose().map_err(|cause| {
+        Fault::at(2, "the default must have the type of the map's elements").detail(cause)
+    })?;
+    let found = match (&ty, key.as_str()) {
+        (Type::Object(object), Some(name)) => {
+            let found = object.attributes.get(name).cloned();
+            Value::unknown(
+                found
+                    .or(default.as_ref().map(Value::ty))
+                    .unwrap_or(Type::Any),
+            )
         }
+        (_, Some(name)) if !mapping.is_unknown() => {
+            let found = call.entries(0)?.get(name).cloned().or(default);
+            found.ok_or_else(|| call.refuse(1, "there is no such key, and no default"))?
+        }
+        _ => Value::unknown(element.clone()),
     };
     Ok(found.marked_if(mapping.is_sensitive() || key.is_sensitive()))
 }
@@ -70,7 +94,8 @@ fn lookup(call: &Call) -> Outcome {
 fn merge(call: &Call) -> Outcome {
     let mut merged = BTreeMap::new();
     for (position, argument) in call.arguments.iter().enumerate() {
-        if !argument.is_null() {
+        let is_absent = argument.is_null() && !argument.ty().is_primitive();
+        if !is_absent {
             merged.extend(call.entries(position)?);
         }
     }

@@ -1,5 +1,6 @@
 //! Numbers.
 
+use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 use underpin_values::{Number, Type, Value};
 
@@ -41,10 +42,12 @@ fn numbers<'a>(call: &'a Call) -> impl Iterator<Item = &'a Number> {
 
 /// Terraform computes these in 64-bit floats, and the rounding shows in its results.
 fn in_floats(call: &Call, operation: fn(f64, f64) -> f64) -> Outcome {
-    let result = Number::from_f64(operation(
-        call.number(0)?.to_f64(),
-        call.number(1)?.to_f64(),
-    ));
+    let float = operation(call.number(0)?.to_f64(), call.number(1)?.to_f64());
+    // With all of its digits, so that pow(2, 64) - 1 is right.
+    let result = match BigDecimal::try_from(float) {
+        Ok(exact) if exact.is_integer() => Number::from_decimal(exact),
+        _ => Number::from_f64(float),
+    };
     result
         .map(Value::from)
         .map_err(|_| Fault::new("the result is not a number"))

@@ -11,8 +11,10 @@ use crate::{Function, limits};
 pub(crate) fn functions() -> Vec<Function> {
     let parameters = [Type::String, Type::String];
     vec![
-        Function::new("regex", &parameters, Type::Any, regex),
-        Function::new("regexall", &parameters, Type::list(Type::Any), regexall),
+        Function::new("regex", &parameters, Type::Any, regex)
+            .forecast(|call| Ok(Value::unknown(foreseen_match(call)?).never_null())),
+        Function::new("regexall", &parameters, Type::list(Type::Any), regexall)
+            .forecast(|call| Ok(Value::unknown(Type::list(foreseen_match(call)?)).never_null())),
     ]
 }
 
@@ -33,6 +35,13 @@ fn regexall(call: &Call) -> Outcome {
         limits::check_elements(matches.len() * (found.len() - 1).max(1))?;
     }
     Ok(Value::list(ty, matches))
+}
+
+fn foreseen_match(call: &Call) -> Outcome<Type> {
+    match call.value(0).as_str() {
+        Some(pattern) => match_type(&compile(pattern, 0)?),
+        None => Ok(Type::Any),
+    }
 }
 
 fn match_type(pattern: &Regex) -> Outcome<Type> {
@@ -96,21 +105,45 @@ pub(crate) fn compile(pattern: &str, argument: usize) -> Outcome<Regex> {
     })
 }
 
+/// How far a class has got in a range such as `a-z`. Only there is a dash not itself.
+#[derive(Clone, Copy, PartialEq)]
+enum Range {
+    Before,
+    Start,
+    Dash,
+}
+
+impl Range {
+    fn after(self, token: &str, in_class: bool, rest: &str) -> Range {
+        let is_class = matches!(token.as_bytes(), [b'\\', letter, ..] if b"dDwWsSpP".contains(letter))
+            || token.starts_with("[:");
+        match self {
+            _ if !in_class || is_class => Range::Before,
+            Range::Start if token == "-" && !rest.starts_with(']') => Range::Dash,
+            Range::Dash => Range::Before,
+            _ => Range::Start,
+        }
+    }
+}
+
 /// Rewrites the places where the `regex` crate reads a pattern differently from RE2: there `\d`,
-/// `\w`, `\s` and `\b` are ASCII, classes do not nest or intersect, and a stray brace is literal.
+/// `\w`, `\s` and `\b` are ASCII, classes do not nest or combine, and a stray brace is literal.
 fn from_re2(pattern: &str) -> String {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)\A(?:\\Q.*?(?:\\E|\z)|\\[pPx]\{[^}]*\}|\\.|\[:\^?[a-z]+:\]|\[\^?\]?|\{[0-9]+(?:,[0-9]*)?\}|.)")
             .expect("the pattern is a constant")
     });
     let (mut translated, mut rest, mut in_class) = (String::new(), pattern, false);
+    let mut place = Range::Before;
     while let Some(found) = TOKEN.find(rest) {
         let mut token = found.as_str();
         if in_class && token.starts_with('[') && !token.starts_with("[:") {
             token = "[";
         }
         rest = &rest[token.len()..];
+        place = place.after(token, in_class, rest);
         match token {
+            "-" if in_class && place != Range::Dash => translated += r"\-",
             r"\d" => translated += "[0-9]",
             r"\D" => translated += "[^0-9]",
             r"\w" => translated += "[0-9A-Za-z_]",

@@ -1,10 +1,11 @@
 //! Lists and tuples.
 
 use itertools::Itertools;
-use underpin_values::{Type, Value, View};
+use underpin_values::{Number, Type, Value, View};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::call::{Call, Fault, Outcome};
+use crate::forecast::{by_trial, chunks_of_first, element_of_first, like_first};
 use crate::{Function, limits};
 
 pub(crate) fn functions() -> Vec<Function> {
@@ -25,7 +26,8 @@ pub(crate) fn functions() -> Vec<Function> {
             Type::list(list()),
             chunklist,
         )
-        .shallow(),
+        .shallow()
+        .forecast(chunks_of_first),
         Function::new("coalesce", &[Any], Any, coalesce)
             .variadic(Any)
             .nullable_from(0)
@@ -37,22 +39,31 @@ pub(crate) fn functions() -> Vec<Function> {
         Function::new("compact", &[strings()], strings(), compact),
         Function::new("concat", &[Any], Any, concat)
             .variadic(Any)
-            .shallow(),
-        Function::new("contains", &[Any, Any], Bool, contains)
-            .nullable_from(1)
-            .shallow(),
-        Function::new("distinct", &[list()], list(), distinct),
-        Function::new("element", &[Any, Number], Any, element).shallow(),
+            .shallow()
+            .forecast(|call| by_trial(call, concat)),
+        Function::new("contains", &[Any, Any], Bool, contains).shallow(),
+        Function::new("distinct", &[list()], list(), distinct).forecast(like_first),
+        Function::new("element", &[Any, Number], Any, element)
+            .shallow()
+            .forecast(element_of_first),
         Function::new("flatten", &[Any], Any, flatten).shallow(),
-        Function::new("index", &[Any, Any], Number, index),
+        Function::new("index", &[Any, Any], Number, index).forecast(index),
         Function::new("length", &[Any], Number, length).manual(),
-        Function::new("matchkeys", &[list(), list(), list()], list(), matchkeys),
-        Function::new("one", &[Any], Any, one).shallow(),
-        Function::new("reverse", &[Any], Any, reverse).shallow(),
-        Function::new("slice", &[Any, Number, Number], Any, slice).shallow(),
+        Function::new("matchkeys", &[list(), list(), list()], list(), matchkeys)
+            .forecast(like_first),
+        Function::new("one", &[Any], Any, one)
+            .shallow()
+            .forecast(element_of_first),
+        Function::new("reverse", &[Any], Any, reverse)
+            .shallow()
+            .forecast(|call| by_trial(call, reverse)),
+        Function::new("slice", &[Any, Number, Number], Any, slice)
+            .shallow()
+            .forecast(foreseen_slice),
         Function::new("sort", &[strings()], strings(), |call| {
             Ok(Value::string_list(call.texts(0)?.into_iter().sorted()))
-        }),
+        })
+        .forecast(foreseen_sort),
     ]
 }
 
@@ -89,7 +100,7 @@ fn decide(flags: &[Value], decisive: bool) -> Outcome {
     {
         decisive.into()
     } else if flags.iter().any(Value::is_unknown) {
-        Value::unknown(Type::Bool)
+        Value::unknown(Type::Bool).never_null()
     } else {
         (!decisive).into()
     };
@@ -128,11 +139,19 @@ fn coalesce(call: &Call) -> Outcome {
         .iter()
         .find(|value| !value.is_null() && value.as_str() != Some(""));
     let first = first.ok_or(Fault::new("every argument is null or an empty string"))?;
-    Ok(first.clone().marked_if(candidates.contains_sensitive()))
+    Ok(first
+        .clone()
+        .never_null()
+        .marked_if(candidates.contains_sensitive()))
 }
 
 fn coalescelist(call: &Call) -> Outcome {
     let sensitive = call.arguments.iter().any(Value::contains_sensitive);
+    for (position, candidate) in call.arguments.iter().enumerate() {
+        if !candidate.is_unknown() && !matches!(candidate.ty(), Type::List(_) | Type::Tuple(_)) {
+            ordered(call, position)?;
+        }
+    }
     for (position, candidate) in call.arguments.iter().enumerate() {
         if candidate.is_unknown() {
             return Ok(Value::UNKNOWN.marked_if(sensitive));
@@ -217,32 +236,36 @@ fn flatten(call: &Call) -> Outcome {
 }
 
 fn index(call: &Call) -> Outcome {
-    let position = ordered(call, 0)?
-        .iter()
-        .position(|item| item.equals(call.value(1)).as_bool() == Some(true));
-    position
-        .map(Value::from)
-        .ok_or_else(|| call.refuse(1, "the list does not hold this value"))
+    let unknown = Value::unknown(Type::Number).never_null();
+    if call.value(0).is_unknown() {
+        return Ok(unknown);
+    }
+    for (position, item) in ordered(call, 0)?.iter().enumerate() {
+        match item.equals(call.value(1)).as_bool() {
+            Some(true) => return Ok(position.into()),
+            Some(false) => {}
+            None => return Ok(unknown),
+        }
+    }
+    Err(call.refuse(1, "the list does not hold this value"))
 }
 
 fn length(call: &Call) -> Outcome {
     let value = call.value(0);
-    let length = match value.view() {
-        View::String(text) => Some(text.graphemes(true).count()),
-        View::Set(_) if is_unsettled(value) => None,
-        View::List(items) | View::Set(items) | View::Tuple(items) => Some(items.len()),
-        View::Map(entries) | View::Object(entries) => Some(entries.len()),
-        _ => match value.ty() {
-            Type::Bool | Type::Number => {
-                return Err(call.wrong_type(0, "a string or a collection is required"));
-            }
-            ty @ (Type::Tuple(_) | Type::Object(_)) => Some(ty.members().len()),
-            _ => None,
-        },
+    let characters = Number::from(value.prefix().graphemes(true).count());
+    let (least, most) = match value.view() {
+        View::String(_) => (characters.clone(), characters),
+        _ if value.members().next().is_none()
+            && matches!(value.ty(), Type::Bool | Type::Number) =>
+        {
+            return Err(call.wrong_type(0, "a string or a collection is required"));
+        }
+        _ => value.bounds().unwrap_or((characters, Number::infinity())),
     };
-    Ok(length
-        .map_or(Value::unknown(Type::Number), Value::from)
-        .marked_if(value.is_sensitive()))
+    let length = Value::unknown(Type::Number)
+        .never_null()
+        .between(least, most);
+    Ok(length.marked_if(value.is_sensitive()))
 }
 
 fn matchkeys(call: &Call) -> Outcome {
@@ -272,7 +295,7 @@ fn one(call: &Call) -> Outcome {
     let element = || call.value(0).ty().element().cloned().unwrap_or(Type::Any);
     match call.elements(0)? {
         [] => Ok(Value::null(element())),
-        [only] => Ok(only.clone()),
+        [only] => Ok(only.clone().marked_if(only.contains_sensitive())),
         _ if is_unsettled(call.value(0)) => Ok(Value::unknown(element())),
         _ => Err(Fault::at(
             0,
@@ -286,6 +309,20 @@ fn reverse(call: &Call) -> Outcome {
         return Ok(Value::UNKNOWN);
     }
     Ok(like(call.value(0), call.elements(0)?.iter().rev().cloned()))
+}
+
+fn foreseen_sort(call: &Call) -> Outcome {
+    let unsorted = call.value(0);
+    Ok(unsorted
+        .map_members(|_, _| Value::unknown(Type::String))
+        .never_null())
+}
+
+fn foreseen_slice(call: &Call) -> Outcome {
+    match call.value(0).ty() {
+        Type::List(_) => like_first(call),
+        _ => by_trial(call, slice),
+    }
 }
 
 fn slice(call: &Call) -> Outcome {

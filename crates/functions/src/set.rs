@@ -6,23 +6,30 @@ use itertools::Itertools;
 use underpin_values::{Type, Value, View};
 
 use crate::call::{Call, Fault, Outcome};
+use crate::forecast::by_trial;
 use crate::sequence::is_unsettled;
 use crate::{Function, limits};
 
 pub(crate) fn functions() -> Vec<Function> {
     let set = || Type::set(Type::Any);
     vec![
-        Function::new("setunion", &[set()], set(), union).variadic(set()),
+        Function::new("setunion", &[set()], set(), union)
+            .variadic(set())
+            .shallow()
+            .forecast(foreseen),
         Function::new("setintersection", &[set()], set(), |call| {
             filter_first(call, true)
         })
-        .variadic(set()),
+        .variadic(set())
+        .forecast(foreseen),
         Function::new("setsubtract", &[set(), set()], set(), |call| {
             filter_first(call, false)
-        }),
+        })
+        .forecast(foreseen),
         Function::new("setproduct", &[Type::Any, Type::Any], Type::Any, product)
             .variadic(Type::Any)
-            .shallow(),
+            .shallow()
+            .forecast(|call| by_trial(call, product)),
     ]
 }
 
@@ -32,6 +39,10 @@ fn unified(call: &Call) -> Outcome<(Type, Value)> {
     let sets = sets.map_err(|_| Fault::new("the elements of all sets must have the same type"))?;
     let element = sets.ty().element().and_then(Type::element).cloned();
     Ok((element.unwrap_or(Type::Any), sets))
+}
+
+fn foreseen(call: &Call) -> Outcome {
+    Ok(Value::unknown(Type::set(unified(call)?.0)).never_null())
 }
 
 fn union(call: &Call) -> Outcome {

@@ -51,6 +51,9 @@ impl Host for Workstation {
             Question::HomeDirectory => Answer::Text("/home/me".into()),
             Question::WorkingDirectory => Answer::Text("/srv/site".into()),
             Question::Impure { function, .. } if function == "timestamp" => Answer::Unknown,
+            Question::Impure { function, .. } if function == "uuid" => {
+                Answer::Text("0f8fad5b-d9cb-469f-a165-70867728950e".into())
+            }
             Question::Impure {
                 function,
                 call_site,
@@ -199,7 +202,7 @@ fn the_host_answers_for_the_world_outside() {
     check(&[
         ("file(\"~/key.pub\")", "\"key\": string"),
         ("abspath(\"../x/.\")", "\"/srv/x\": string"),
-        ("uuid()", "\"uuid at here\": string"),
+        ("substr(uuid(), 0, 4)", "\"0f8f\": string"),
         ("plantimestamp()", "\"plantimestamp at here\": string"),
         ("timestamp()", "(known after apply): string"),
         ("fileexists(\"locked\")", "true: bool"),
@@ -208,6 +211,44 @@ fn the_host_answers_for_the_world_outside() {
             "the function could not get its input: locked is not readable",
         ),
     ]);
+}
+
+#[test]
+fn defaults_fill_nulls_at_any_depth() {
+    check(&[
+        (
+            "defaults({a = tonumber(null), b = \"x\", c = tobool(null)}, {a = 1, b = 2})",
+            "{ a = 1, b = \"x\", c = null }: object({a = number, b = string, c = bool})",
+        ),
+        (
+            "defaults(tolist([{a = tostring(null)}, {a = \"x\"}]), {a = 1})",
+            "[{ a = \"1\" }, { a = \"x\" }]: list(object({a = string}))",
+        ),
+        (
+            "defaults({a = tolist(null)}, {})",
+            "{ a = [] }: object({a = list(any)})",
+        ),
+        (
+            "defaults({a = tostring(null), b = 2}, {a = sensitive(1)})",
+            "{ a = (sensitive value), b = 2 }",
+        ),
+        ("defaults(unknown, {a = 1})", "(known after apply): any"),
+        (
+            "defaults({a = 1}, {b = 1})",
+            "the value has no attribute for this default: b",
+        ),
+        (
+            "defaults({a = 1}, {a = [1]})",
+            "a default does not have the type of its value: a",
+        ),
+    ]);
+}
+
+#[test]
+fn bcrypt_takes_its_salt_from_the_host() {
+    let hash = || call("bcrypt", &["sésame".into(), 4.into()]).unwrap();
+    assert!(bcrypt::verify("sésame", hash().as_str().unwrap()).unwrap());
+    assert_eq!(hash(), hash());
 }
 
 #[test]
@@ -258,6 +299,7 @@ fn results_past_a_limit_are_refused() {
         .map(|n| format!("a{n}: &a{n} [*a{}]\\n", n - 1))
         .collect();
     for expression in [
+        "bcrypt(\"a\", 31)".to_owned(),
         "indent(1e15, \"\\n\")".to_owned(),
         "setproduct(range(1000), range(1000), range(1000))".to_owned(),
         "fileset(\"loop\", \"*/*/*\")".to_owned(),

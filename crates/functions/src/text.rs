@@ -15,7 +15,10 @@ pub(crate) fn functions() -> Vec<Function> {
         unary("chomp", |call| {
             Ok(call.text(0).trim_end_matches(['\r', '\n']).into())
         }),
-        unary("lower", |call| Ok(recase(call.text(0), char::to_lowercase))),
+        unary("lower", |call| {
+            // Of the two characters that İ becomes, Terraform keeps the letter.
+            Ok(recase(call.text(0), |c| c.to_lowercase().take(1)))
+        }),
         unary("upper", |call| Ok(recase(call.text(0), char::to_uppercase))),
         unary("title", title),
         unary("strrev", |call| {
@@ -49,7 +52,8 @@ pub(crate) fn functions() -> Vec<Function> {
         }),
         binary("startswith", Bool, |call| {
             Ok(call.text(0).starts_with(call.text(1)).into())
-        }),
+        })
+        .forecast(foreseen_start),
         binary("endswith", Bool, |call| {
             Ok(call.text(0).ends_with(call.text(1)).into())
         }),
@@ -92,6 +96,15 @@ fn title(call: &Call) -> Outcome {
         titled
     });
     Ok(titled.collect::<String>().into())
+}
+
+fn foreseen_start(call: &Call) -> Outcome {
+    let known = call.value(0).prefix();
+    Ok(match call.value(1).as_str() {
+        Some(wanted) if known.starts_with(wanted) => true.into(),
+        Some(wanted) if !wanted.starts_with(known) => false.into(),
+        _ => Value::unknown(Type::Bool).never_null(),
+    })
 }
 
 fn split(call: &Call) -> Outcome {
@@ -154,6 +167,10 @@ fn substr(call: &Call) -> Outcome {
             .count()
             .saturating_sub(offset.unsigned_abs() as usize)
     });
-    let length = usize::try_from(call.integer(2)?).unwrap_or(usize::MAX);
+    let length = match call.integer(2)? {
+        // Counted from the end, Terraform takes no length to mean all the rest.
+        0 if offset < 0 => usize::MAX,
+        length => usize::try_from(length).unwrap_or(usize::MAX),
+    };
     Ok(clusters.skip(start).take(length).collect::<String>().into())
 }

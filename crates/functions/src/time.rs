@@ -59,7 +59,8 @@ impl Moment {
             1
         };
         Some(Moment {
-            local: parts[1].parse().ok()?,
+            // Digits past the nanoseconds are dropped.
+            local: format!("{:.29}", &parts[1]).parse().ok()?,
             offset_minutes: sign * (figure(3) * 60 + figure(4)),
         })
     }

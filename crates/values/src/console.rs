@@ -17,7 +17,11 @@ impl Type {
         match self {
             Type::Any => "dynamic".to_owned(),
             Type::List(element) | Type::Set(element) | Type::Map(element) => {
-                format!("{}({})", self.name(), element.to_console())
+                let inner = match **element {
+                    Type::Tuple(_) | Type::Object(_) => indented([element.to_console()]),
+                    _ => element.to_console(),
+                };
+                format!("{}({inner})", self.name())
             }
             Type::Tuple(elements) => {
                 let elements = elements.iter().map(Type::to_console);
@@ -34,7 +38,7 @@ impl Type {
     }
 }
 
-fn indented(members: impl Iterator<Item = String>) -> String {
+fn indented(members: impl IntoIterator<Item = String>) -> String {
     let mut text = String::new();
     for member in members {
         let _ = write!(text, "\n    {},", member.replace('\n', "\n    "));

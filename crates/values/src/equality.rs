@@ -36,11 +36,26 @@ fn equal(left: &Value, right: &Value) -> Option<bool> {
     }
 }
 
+/// Whether they can be the same type once each `any` is settled.
+fn may_coincide(left: &Type, right: &Type) -> bool {
+    let (a, b) = (left.members(), right.members());
+    if let (Type::Object(left), Type::Object(right)) = (left, right)
+        && !left.attributes.keys().eq(right.attributes.keys())
+    {
+        return false;
+    }
+    *left == Type::Any
+        || *right == Type::Any
+        || (left.name() == right.name()
+            && a.len() == b.len()
+            && a.into_iter().zip(b).all(|(a, b)| may_coincide(a, b)))
+}
+
 fn equal_with_types(left: &Value, right: &Value) -> Option<bool> {
     let (left_type, right_type) = (left.ty(), right.ty());
     let known = left.is_wholly_known() && right.is_wholly_known();
     if left_type != right_type {
-        let undecided = !known && (left_type.contains_any() || right_type.contains_any());
+        let undecided = !known && may_coincide(&left_type, &right_type);
         return (!undecided).then_some(false);
     }
     if left.is_unknown() || right.is_unknown() || (!known && matches!(left_type, Type::Set(_))) {

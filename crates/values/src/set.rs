@@ -32,7 +32,21 @@ fn rank(value: &Value) -> Rank {
         _ => {
             let mut text = String::new();
             let _ = spell(value, &mut text);
-            Rank::Text(text)
+            // The spelling rounds numbers, and equal elements must still end up side by side.
+            Rank::Text(format!("{text}\0{value}"))
+        }
+    }
+}
+
+/// As C's `%.10g` writes it.
+fn in_ten_digits(number: &Number) -> String {
+    let scientific = format!("{:.9e}", number.to_f64());
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>().unwrap_or_default() {
+        -4..10 => scientific.parse::<f64>().unwrap_or_default().to_string(),
+        exponent => {
+            let digits = digits.trim_end_matches('0').trim_end_matches('.');
+            format!("{digits}e{exponent:+03}")
         }
     }
 }
@@ -43,7 +57,7 @@ fn spell(value: &Value, out: &mut String) -> std::fmt::Result {
         View::Null => return out.write_char('~'),
         View::Unknown => return out.write_char('?'),
         View::Bool(flag) => return out.write_char(if flag { 'T' } else { 'F' }),
-        View::Number(number) => return write!(out, "{number}"),
+        View::Number(number) => return out.write_str(&in_ten_digits(number)),
         View::String(text) => return out.write_str(&quoted(text)),
         View::List(_) | View::Set(_) => ('[', ']'),
         View::Tuple(_) | View::Object(_) => ('<', '>'),

@@ -277,3 +277,9 @@ fn a_schema_types_and_marks_its_bodies() {
         [Path::attribute("disk").join(1).join("key")]
     );
 }
+
+#[test]
+fn the_console_sends_no_control_character_to_the_terminal() {
+    assert_eq!(Value::from("a\nb").to_console(), "<<EOT\na\nb\nEOT");
+    assert_eq!(Value::from("a\n\x1b[2J").to_console(), r#""a\n\x1b[2J""#);
+}

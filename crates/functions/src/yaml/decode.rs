@@ -18,6 +18,9 @@ pub(super) fn document(text: &str) -> Outcome {
         parser: Parser::new_from_str(text),
         anchors: HashMap::new(),
         line: 1,
+        open_end: (text.lines().enumerate().last())
+            .filter(|(_, line)| !text.ends_with('\n') && !line.trim().is_empty())
+            .map(|(index, line)| (index + 1, line.chars().count())),
         nodes: 0,
         deepest: 0,
     };
@@ -48,6 +51,8 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
     line: usize,
+    /// The line and column where the text ends, if no line break ends it.
+    open_end: Option<(usize, usize)>,
     nodes: usize,
     /// The greatest depth reached within the node being read.
     deepest: usize,
@@ -63,9 +68,16 @@ impl<'a> Reader<'a> {
             .parser
             .next_event()
             .ok_or_else(|| self.fault("the YAML text ends too early"))?;
-        let (event, span) =
+        let (mut event, span) =
             next.map_err(|cause| Fault::at(0, "the text is not valid YAML").detail(cause))?;
         self.line = span.start.line();
+        // The parser gives a block of text the final line break that the document lacks.
+        if let Event::Scalar(text, ScalarStyle::Literal | ScalarStyle::Folded, ..) = &mut event
+            && self.open_end == Some((span.end.line(), span.end.col()))
+            && text.ends_with('\n')
+        {
+            text.to_mut().pop();
+        }
         Ok(event)
     }
 

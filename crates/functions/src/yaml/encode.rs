@@ -51,13 +51,6 @@ impl Writer {
     fn node(&mut self, value: &Value, indent: usize) {
         match value.view() {
             View::String(text) => self.string(text, indent.max(2)),
-            View::Number(number) if !number.is_finite() => {
-                self.write(if number.is_negative() {
-                    "-.Inf"
-                } else {
-                    "+.Inf"
-                });
-            }
             _ if value.members().next().is_none() => self.write(&value.to_string()),
             _ => {
                 for (position, (step, member)) in value.steps().enumerate() {

@@ -31,7 +31,14 @@ impl Evaluator<'_> {
             View::Null => Value::tuple([]),
             View::Unknown => match value.ty() {
                 Type::List(element) | Type::Set(element) => {
-                    Value::unknown(Type::list(self.type_after(&element, steps)?))
+                    Value::unknown(Type::list(self.type_after(&element, steps)?)).never_null()
+                }
+                Type::Tuple(types) => {
+                    let elements: Vec<_> = types.iter().cloned().map(Value::unknown).collect();
+                    Value::unknown(self.follow_each(&elements, steps)?.ty()).never_null()
+                }
+                _ if value.is_never_null() => {
+                    self.follow_each(std::slice::from_ref(value), steps)?
                 }
                 _ => Value::UNKNOWN,
             },
@@ -118,7 +125,12 @@ fn index(value: &Value, key: &Value, span: &Span) -> Outcome<Value> {
         _ => value.ty(),
     };
     let found = match &ty {
+        Type::Any if key.is_null() => return Err(span.error("this key is null").into()),
         Type::Any => unknown(None),
+        Type::Tuple(types) if !key.is_unknown() => {
+            let elements = Value::tuple(types.iter().cloned().map(Value::unknown));
+            index(&elements.marked_if(value.is_sensitive()), key, span)?
+        }
         Type::Map(_) | Type::Object(_) => {
             match require(key, &Type::String, "this key", span)?.as_str() {
                 Some(name) => entry(value, name, key.is_sensitive(), span)?,

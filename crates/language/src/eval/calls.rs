@@ -145,7 +145,7 @@ impl Evaluator<'_> {
 fn spread(arguments: &mut Vec<Value>, span: &Span) -> Outcome<bool> {
     let last = arguments.last().cloned().unwrap_or_default();
     match last.view() {
-        View::Unknown => Ok(false),
+        View::Unknown if last.ty() == Type::Any || last.ty().is_sequence() => Ok(false),
         View::Set(_) if !last.is_wholly_known() => Ok(false),
         View::List(elements) | View::Set(elements) | View::Tuple(elements) => {
             arguments.pop();

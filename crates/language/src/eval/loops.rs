@@ -51,19 +51,36 @@ impl Evaluator<'_> {
     ) -> Outcome<()> {
         let collection = self.evaluate(&head.collection)?;
         shape.depends_on(&collection);
-        let Some(members) = members(&collection, &head.collection.span)? else {
+        let Some(members) = members(&collection.unmarked(), &head.collection.span)? else {
             shape.unknown = true;
             return Ok(());
         };
         self.count_iterations(members.len(), &head.collection.span)?;
         for (key, value) in members {
-            self.scoped(|this| {
-                if let Some(name) = &head.key {
-                    this.bind(name, key);
+            let mut run = |this: &mut Self, key: Value, value: Value| {
+                this.scoped(|this| {
+                    if let Some(name) = &head.key {
+                        this.bind(name, key);
+                    }
+                    this.bind(&head.value, value);
+                    round(this, shape)
+                })
+            };
+            match run(self, key.clone(), value.clone()) {
+                // The mark goes on the whole result, so that `nonsensitive` can take it off. But
+                // then an error may quote a member: it is replaced by the one that a marked gives.
+                Err(_) if collection.is_sensitive() => {
+                    let span = &head.collection.span;
+                    if !self.exhausted {
+                        self.count_iterations(1, span)?;
+                        run(self, key.marked(), value.marked())?;
+                    }
+                    let error = span
+                        .error("the loop over this sensitive value failed or went past a limit");
+                    return Err(error.into());
                 }
-                this.bind(&head.value, value);
-                round(this, shape)
-            })?;
+                result => result?,
+            }
         }
         Ok(())
     }
@@ -95,16 +112,27 @@ impl Evaluator<'_> {
             Ok(())
         })?;
         let result = match key {
-            Some(key) if !shape.unknown => keyed(keys, values, comprehension.grouped, &key.span)?,
+            Some(key) if !shape.unknown => keyed(
+                keys,
+                values,
+                comprehension.grouped,
+                shape.sensitive,
+                &key.span,
+            )?,
             _ => Value::tuple(values),
         };
         Ok(shape.apply(result))
     }
 }
 
-fn keyed(keys: Vec<Value>, values: Vec<Value>, grouped: bool, span: &Span) -> Outcome<Value> {
+fn keyed(
+    keys: Vec<Value>,
+    values: Vec<Value>,
+    grouped: bool,
+    secret: bool,
+    span: &Span,
+) -> Outcome<Value> {
     let mut groups: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
-    let secret = keys.iter().any(Value::is_sensitive);
     for (key, value) in keys.iter().zip(values) {
         let group = groups.entry(key.as_str().unwrap_or_default()).or_default();
         if !grouped && !group.is_empty() {

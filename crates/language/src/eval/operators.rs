@@ -5,7 +5,7 @@ use underpin_values::{Type, Value};
 use super::{Evaluator, require};
 use crate::diagnostic::Outcome;
 use crate::source::Span;
-use crate::syntax::{Expr, Operator};
+use crate::syntax::{Expr, Kind, Operator};
 
 const OPERAND: &str = "this operand";
 
@@ -41,7 +41,7 @@ impl Evaluator<'_> {
         let condition = self.evaluate_as(condition, &Type::Bool, "this condition")?;
         // Both arms decide the type of the result, so both are evaluated.
         let arms = [self.attempt(then)?, self.attempt(otherwise)?];
-        choose(&condition, arms, &then.span.to(&otherwise.span))
+        choose(&condition, arms, [then, otherwise])
     }
 }
 
@@ -60,11 +60,10 @@ fn opposite(flag: &Value) -> Value {
 fn apply(operator: Operator, left: Operand, right: Operand) -> Outcome<Value> {
     let typed = |(value, span): Operand, ty: Type| require(&value?, &ty, OPERAND, span);
     match operator {
-        Operator::Or | Operator::And => logic(
-            operator == Operator::Or,
-            typed(left, Type::Bool),
-            typed(right, Type::Bool),
-        ),
+        Operator::Or | Operator::And => {
+            let decisive = operator == Operator::Or;
+            logic(decisive, flag(left, decisive)?, flag(right, decisive)?)
+        }
         Operator::Equal => Ok(left.0?.equals(&right.0?)),
         Operator::NotEqual => Ok(opposite(&left.0?.equals(&right.0?))),
         Operator::Less => is_less(left, right),
@@ -81,6 +80,16 @@ fn apply(operator: Operator, left: Operand, right: Operand) -> Outcome<Value> {
             )
         }
     }
+}
+
+/// The inner error is one that the other operand may excuse. For `&&`, null counts as false.
+fn flag((value, span): Operand, is_or: bool) -> Outcome<Outcome<Value>> {
+    Ok(match value {
+        Ok(value) if !value.is_null() => Ok(require(&value, &Type::Bool, OPERAND, span)?),
+        Ok(null) if is_or => require(&null, &Type::Bool, OPERAND, span),
+        Ok(null) => Ok(Value::from(false).marked_if(null.is_sensitive())),
+        Err(error) => Err(error),
+    })
 }
 
 /// An operand equal to `decisive` settles the result, even if the other one is an error.
@@ -139,10 +148,22 @@ fn either(a: &Value, b: &Value, ty: Type) -> Value {
     }
 }
 
-fn choose(condition: &Value, arms: [Outcome<Value>; 2], span: &Span) -> Outcome<Value> {
-    let [a, b] = arms
-        .each_ref()
-        .map(|arm| arm.as_ref().map_or(Value::UNKNOWN, Value::clone));
+/// What the form of an expression tells about the value that it failed to give.
+fn outline(expression: &Expr) -> Value {
+    match &*expression.kind {
+        Kind::Literal(value) => value.clone(),
+        Kind::Template(_) => Value::unknown(Type::String),
+        Kind::Tuple(elements) => Value::tuple(elements.iter().map(outline)),
+        _ => Value::UNKNOWN,
+    }
+}
+
+fn choose(condition: &Value, arms: [Outcome<Value>; 2], written: [&Expr; 2]) -> Outcome<Value> {
+    let span = written[0].span.to(&written[1].span);
+    let [a, b] = [0, 1].map(|arm| match &arms[arm] {
+        Ok(value) => value.clone(),
+        Err(_) => outline(written[arm]),
+    });
     let types = [a.ty(), b.ty()];
     let inconsistent = || {
         let error = span.error("the two results of this conditional have no type in common");

@@ -211,8 +211,7 @@ impl Parser<'_> {
     fn named(&mut self) -> Outcome<Expr> {
         let start = self.position;
         let mut name = self.name("a value")?;
-        while self.rest().starts_with("::") {
-            self.advance(2);
+        while self.eat("::") {
             name.text = format!("{}::{}", name.text, self.name("a function name")?.text);
             name.span = self.since(start);
         }

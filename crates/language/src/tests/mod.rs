@@ -67,6 +67,11 @@ fn targets() {
 }
 
 #[test]
+fn evaluation() {
+    check_cases(include_str!("cases/evaluation.txt"));
+}
+
+#[test]
 fn modules() {
     check_cases(include_str!("cases/modules.txt"));
 }
