@@ -68,7 +68,7 @@ impl Evaluator<'_> {
             };
             match run(self, key.clone(), value.clone()) {
                 // The mark goes on the whole result, so that `nonsensitive` can take it off. But
-                // then an error may quote a member: it is replaced by the one that a marked gives.
+                // then an error may quote a member: so the round is run again, marked, for its error.
                 Err(_) if collection.is_sensitive() => {
                     let span = &head.collection.span;
                     if !self.exhausted {
