@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::FaultHandle;
 use crate::gateway::lock;
 use crate::lab::Systems;
 use crate::server::{Scheme, Server};
 use crate::simulator::{Request, Response};
+use crate::{ControlError, FaultHandle};
 
 type Refusal = (u16, String);
 
@@ -20,6 +20,12 @@ type Refusal = (u16, String);
 #[serde(deny_unknown_fields)]
 struct NodeChange {
     online: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Place {
+    node: String,
 }
 
 pub(crate) fn serve(systems: &Arc<Systems>, address: SocketAddr) -> io::Result<Server> {
@@ -68,6 +74,29 @@ async fn answer(systems: &Systems, request: &Request) -> Result<Value, Refusal> 
                 return Err((404, format!("there is no node `{node}` in this world")));
             }
         }
+        ("POST", ["proxmox", "ha", "recover"]) => {
+            lock(&systems.proxmox).recover_ha().map_err(conflict)?
+        }
+        (
+            "POST",
+            [
+                "proxmox",
+                "guests",
+                vmid,
+                control @ ("move" | "take" | "quirks"),
+            ],
+        ) => {
+            let vmid = vmid
+                .parse()
+                .map_err(|_| (400, format!("`{vmid}` is not a VM id")))?;
+            let proxmox = lock(&systems.proxmox);
+            match *control {
+                "move" => proxmox.move_guest(vmid, &body::<Place>(request)?.node),
+                "take" => proxmox.take_id(vmid, &body::<Place>(request)?.node),
+                _ => proxmox.set_quirks(vmid, body(request)?),
+            }
+            .map_err(conflict)?;
+        }
         (method, _) => {
             return Err((
                 404,
@@ -80,6 +109,10 @@ async fn answer(systems: &Systems, request: &Request) -> Result<Value, Refusal> 
 
 fn body<T: DeserializeOwned>(request: &Request) -> Result<T, Refusal> {
     serde_json::from_slice(&request.body).map_err(|error| (400, error.to_string()))
+}
+
+fn conflict(error: ControlError) -> Refusal {
+    (409, error.to_string())
 }
 
 fn describe(fault: &FaultHandle) -> Value {

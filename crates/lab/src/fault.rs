@@ -130,6 +130,8 @@ pub enum Effect {
     HoldTask,
     /// The request takes effect, and the connection closes without a reply.
     LoseReply,
+    /// The request takes effect, and is answered with 596, as when forwarding it timed out.
+    TimeOutForwarding,
     /// The connection closes, and the request has no effect.
     DropRequest,
     /// The request takes effect at once, and the reply is this late.

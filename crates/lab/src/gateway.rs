@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::fault::{Effect, FaultHandle, Faults};
+use crate::multipart;
 use crate::simulator::{Request, Response, Simulator, System, TaskFate, decode_form};
 
 const SECRET_PARAMETERS: [&str; 3] = ["password", "cipassword", "refresh_token"];
@@ -73,6 +74,7 @@ impl Gateway {
             Effect::SlowTask(duration) => handle_fated(TaskFate::Takes(duration)).await,
             Effect::HoldTask => handle_fated(TaskFate::WaitsFor(released.clone())).await,
             Effect::Hold | Effect::Slow(_) | Effect::LoseReply => handle().await,
+            Effect::TimeOutForwarding => handle().await.map(|_| S::refusal(596)),
             Effect::DropRequest => None,
             Effect::HoldBefore => {
                 lock(&self.withheld).insert(position, released.clone());
@@ -137,6 +139,8 @@ impl Gateway {
 fn describe<S: Simulator>(request: &Request) -> LoggedRequest {
     let mut body = if request.body.is_empty() || request.has_json_body() {
         serde_json::from_slice(&request.body).unwrap_or_default()
+    } else if let Some(parts) = multipart::parts(request) {
+        Value::from_iter(parts.into_iter().map(|part| (part.name, part.value)))
     } else if request.has_xml_body() {
         let text = String::from_utf8_lossy(&request.body);
         XML_PASSWORD.replace_all(&text, "${1}hidden").into()

@@ -14,7 +14,9 @@ use crate::proxmox::{self, Proxmox};
 use crate::server::{Scheme, Server};
 use crate::simulator::Simulator;
 use crate::vcd::{self, Vcd, VcdSnapshot};
-use crate::{Fault, FaultHandle, LoggedRequest, ProxmoxSnapshot, World, WorldError, control};
+use crate::{
+    Fault, FaultHandle, LoggedRequest, ProxmoxSnapshot, Quirks, World, WorldError, control,
+};
 
 const SETTLE_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -49,10 +51,16 @@ pub struct Snapshot {
     pub vcd: VcdSnapshot,
 }
 
+/// A control names something that the lab does not have, or asks for what Proxmox would refuse.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ControlError(pub(crate) String);
+
 /// The simulators and their control API. Everything stops when this is dropped.
 pub struct Lab {
     systems: Arc<Systems>,
     environment: BTreeMap<String, String>,
+    runtime: tokio::runtime::Handle,
     _servers: Vec<Server>,
 }
 
@@ -110,6 +118,7 @@ impl Lab {
         Ok(Self {
             systems,
             environment,
+            runtime: tokio::runtime::Handle::current(),
             _servers: vec![proxmox, netbox, vcd, control],
         })
     }
@@ -149,6 +158,32 @@ impl Lab {
     /// Cuts a Proxmox node off, or reconnects it. Returns whether there is such a node.
     pub fn set_node_online(&self, node: &str, online: bool) -> bool {
         lock(&self.systems.proxmox).set_node_online(node, online)
+    }
+
+    /// Migrates a Proxmox VM at once, as HA or an administrator might.
+    pub fn move_guest(&self, vmid: u32, node: &str) -> Result<(), ControlError> {
+        lock(&self.systems.proxmox).move_guest(vmid, node)
+    }
+
+    /// Gives the id to a running VM named `stranger`, after destroying any guest that has it.
+    pub fn take_id(&self, vmid: u32, node: &str) -> Result<(), ControlError> {
+        lock(&self.systems.proxmox).take_id(vmid, node)
+    }
+
+    /// Changes how a Proxmox VM behaves from now on.
+    pub fn set_quirks(&self, vmid: u32, quirks: Quirks) -> Result<(), ControlError> {
+        lock(&self.systems.proxmox).set_quirks(vmid, quirks)
+    }
+
+    /// Fences the Proxmox nodes that are offline, and has HA restart their resources elsewhere.
+    pub fn recover_ha(&self) -> Result<(), ControlError> {
+        let _tasks_run_here = self.runtime.enter();
+        lock(&self.systems.proxmox).recover_ha()
+    }
+
+    /// The contents of a Proxmox volume that was uploaded, downloaded or written to a folder.
+    pub fn file(&self, volume: &str) -> Option<Vec<u8>> {
+        lock(&self.systems.proxmox).file(volume)
     }
 
     /// Ends every Cloud Director session, as if it had timed out.

@@ -10,6 +10,7 @@ mod control;
 mod fault;
 mod gateway;
 mod lab;
+mod multipart;
 mod netbox;
 mod proxmox;
 mod server;
@@ -19,9 +20,11 @@ mod world;
 
 pub use fault::{Effect, Fault, FaultHandle, Matcher};
 pub use gateway::LoggedRequest;
-pub use lab::{Lab, Options, Snapshot};
+pub use lab::{ControlError, Lab, Options, Snapshot};
 pub use netbox::{NetboxSnapshot, NetboxWorld};
-pub use proxmox::{GuestSnapshot, GuestStatus, ProxmoxSnapshot, ProxmoxWorld, VolumeSnapshot};
+pub use proxmox::{
+    GuestSnapshot, GuestStatus, ProxmoxSnapshot, ProxmoxWorld, Quirks, VolumeSnapshot,
+};
 pub use simulator::System;
 pub use vcd::{
     VcdDiskSnapshot, VcdMetadataValue, VcdNetworkSnapshot, VcdNic, VcdSnapshot, VcdVappSnapshot,

@@ -22,7 +22,7 @@ const PRIVILEGES: &str = "Datastore.Allocate Datastore.AllocateSpace Datastore.A
     Sys.Incoming Sys.Modify Sys.PowerMgmt Sys.Syslog User.Modify VM.Allocate VM.Audit VM.Backup VM.Clone \
     VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType VM.Config.Memory \
     VM.Config.Network VM.Config.Options VM.Console VM.GuestAgent.Audit VM.GuestAgent.FileRead \
-    VM.GuestAgent.FileSystemMgmt VM.GuestAgent.FileWrite VM.GuestAgent.Unrestricted VM.Migrate VM.PowerMgmt \
+    VM.GuestAgent.FileSystemMgmt VM.GuestAgent.FileWrite VM.GuestAgent.Unrestricted VM.Migrate VM.Monitor VM.PowerMgmt \
     VM.Replicate VM.Snapshot VM.Snapshot.Rollback";
 
 /// Each privilege held, and whether it propagates.
@@ -38,6 +38,10 @@ enum Role {
     VmAdmin,
     #[serde(rename = "PVEDatastoreUser")]
     DatastoreUser,
+    #[serde(rename = "PVEDatastoreAdmin")]
+    DatastoreAdmin,
+    #[serde(rename = "PVEMappingUser")]
+    MappingUser,
     #[serde(rename = "PVEPoolAdmin")]
     PoolAdmin,
     #[serde(rename = "PVESDNUser")]
@@ -54,6 +58,8 @@ impl Role {
             Self::DatastoreUser => {
                 matches!(privilege, "Datastore.AllocateSpace" | "Datastore.Audit")
             }
+            Self::DatastoreAdmin => privilege.starts_with("Datastore."),
+            Self::MappingUser => matches!(privilege, "Mapping.Audit" | "Mapping.Use"),
             Self::PoolAdmin => privilege.starts_with("Pool."),
             Self::SdnUser => matches!(privilege, "SDN.Audit" | "SDN.Use"),
         }
@@ -161,6 +167,10 @@ impl Cluster {
             .into_keys()
             .map(|name| (name, false))
             .chain(user.granted(path))
+            .filter(|(name, _)| match self.is_before_9() {
+                true => !name.starts_with("VM.GuestAgent.") && *name != "VM.Replicate",
+                false => *name != "VM.Monitor",
+            })
             .collect()
     }
 

@@ -1,12 +1,16 @@
 //! Everything that the simulated cluster remembers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
+
+use bytes::Bytes;
 
 use super::access::Accounts;
 use super::error::{Error, Result};
 use super::guest::{Config, Guest, Report, Vmid};
+use super::manager::Group;
 use super::storage::Storages;
 use super::task::Task;
 use super::wire::Style;
@@ -25,6 +29,11 @@ pub(super) struct Cluster {
     /// Each with its node. Containers only take up ids.
     pub(super) containers: BTreeMap<Vmid, String>,
     pub(super) ha_resources: BTreeMap<Vmid, Config>,
+    pub(super) ha_groups: BTreeMap<String, Group>,
+    /// Such as `pci/gpu`. `None` if every mapping exists.
+    pub(super) mappings: Option<BTreeSet<String>>,
+    /// What each URL serves.
+    pub(super) downloads: BTreeMap<String, Bytes>,
     pub(super) tasks: Vec<Task>,
     /// What the nodes last told the cluster about their guests.
     pub(super) reports: BTreeMap<Vmid, Report>,
@@ -45,6 +54,11 @@ pub(super) struct Node {
     pub(super) online: bool,
     pub(super) cores: u64,
     pub(super) memory_bytes: u64,
+    /// Taken by something other than the guests.
+    pub(super) used_bytes: u64,
+    /// The share of its processors that is busy.
+    pub(super) load: f64,
+    pub(super) address: IpAddr,
 }
 
 impl Cluster {
@@ -55,6 +69,10 @@ impl Cluster {
                 ..self
             })
         })
+    }
+
+    pub(super) fn is_before_9(&self) -> bool {
+        self.version.starts_with(['7', '8'])
     }
 
     /// Fails as forwarding a request to the node would.

@@ -6,7 +6,7 @@ use super::error::{Error, Result, ensure};
 use super::guest::{Guest, Vmid};
 use super::options;
 use super::property::{self, Properties};
-use super::storage::{self, Image, Storages};
+use super::storage::{self, FILE_BYTES, Image, Storages};
 
 #[derive(Clone)]
 pub(super) struct Drive {
@@ -78,6 +78,9 @@ impl Drive {
     ) -> Result<Self> {
         let Guest { node, vmid, .. } = guest;
         let Some(storage) = self.storage().map(str::to_owned) else {
+            if matches!(self.file.as_str(), "cdrom" | "none") {
+                self.options.remove("size");
+            }
             return Ok(self);
         };
         if self.file.ends_with(":cloudinit") {
@@ -93,12 +96,22 @@ impl Drive {
                     "{key} - cloud-init drive is already attached at '{slot}'"
                 )));
             }
-            self.file = storages.allocate(node, &storage, *vmid, Image::CloudInit)?;
+            let format = self.options.remove("format");
+            self.file = storages.allocate(
+                node,
+                &storage,
+                *vmid,
+                Image::CloudInit {
+                    format: format.as_deref(),
+                },
+            )?;
             self.options.insert("media".into(), "cdrom".into());
-            self.options.remove("format");
         } else if let Some(gib) = self.requested_gib() {
             let bytes = match (key, self.options.remove("import-from")) {
-                (_, Some(source)) => storages.volume(node, &source)?.bytes,
+                (_, Some(source)) => match storages.source(node, &source)? {
+                    disk if storage::owner(&disk.id).is_some() => disk.bytes,
+                    image => image.bytes.max(FILE_BYTES),
+                },
                 ("efidisk0", None) if self.option("efitype") == Some("4m") => 528 << 10,
                 ("efidisk0", None) => 128 << 10,
                 ("tpmstate0", None) => 4 << 20,
@@ -114,9 +127,20 @@ impl Drive {
                     format: format.as_deref(),
                 },
             )?;
+            if guest.flag("template") {
+                self.file = storages.make_base(node, &self.file)?;
+            }
             self.set_size(bytes);
         } else if options::is_drive(key) {
-            self.set_size(storages.volume(node, &self.file)?.bytes);
+            let volume = storages.volume(node, &self.file)?;
+            if let Some(format) = self.option("format").filter(|it| *it != volume.format()) {
+                return Err(Error::failed(format!(
+                    "drive '{key}' - volume '{}' - 'format={format}' option different from storage format '{}'",
+                    self.file,
+                    volume.format()
+                )));
+            }
+            self.set_size(volume.bytes);
         }
         Ok(self)
     }

@@ -30,11 +30,16 @@ pub(super) enum Change {
     Delete { destroys_volume: bool },
 }
 
-/// How the operating system inside behaves. Clones inherit it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Quirks {
-    pub(super) lacks_agent: bool,
-    pub(super) ignores_shutdown: bool,
+/// How a Proxmox VM misbehaves. Clones inherit it.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quirks {
+    /// The guest agent never answers.
+    pub lacks_agent: bool,
+    /// Only a forced stop ends it.
+    pub ignores_shutdown: bool,
+    /// QEMU exits at once.
+    pub fails_to_start: bool,
 }
 
 #[derive(Clone)]

@@ -8,14 +8,18 @@ mod api;
 mod cluster;
 mod drive;
 mod error;
+mod files;
 mod format;
 mod guest;
+mod manager;
+mod meddling;
 mod options;
 mod pending;
 mod property;
 mod router;
 mod schema;
 mod snapshot;
+mod startup;
 mod storage;
 mod task;
 #[cfg(test)]
@@ -25,13 +29,14 @@ mod world;
 
 use std::sync::{Arc, Mutex};
 
-pub use guest::GuestStatus;
+pub use guest::{GuestStatus, Quirks};
 pub use snapshot::{GuestSnapshot, ProxmoxSnapshot, VolumeSnapshot};
 pub use world::ProxmoxWorld;
 
 use self::access::{LAB_TOKEN, TOKEN_SECRET};
 use self::cluster::Cluster;
 use self::error::Error;
+use crate::ControlError;
 use crate::gateway::lock;
 use crate::simulator::{INJECTED_FAILURE, Request, Response, Simulator, System, TaskFate};
 
@@ -54,12 +59,44 @@ impl Proxmox {
             .is_some()
     }
 
+    pub(crate) fn move_guest(&self, vmid: u32, node: &str) -> Result<(), ControlError> {
+        self.control(|cluster| cluster.move_guest(vmid, node))
+    }
+
+    pub(crate) fn take_id(&self, vmid: u32, node: &str) -> Result<(), ControlError> {
+        self.control(|cluster| cluster.take_id(vmid, node))
+    }
+
+    pub(crate) fn set_quirks(&self, vmid: u32, quirks: Quirks) -> Result<(), ControlError> {
+        self.control(|cluster| cluster.set_quirks(vmid, quirks))
+    }
+
+    pub(crate) fn recover_ha(&self) -> Result<(), ControlError> {
+        self.control(Cluster::recover_ha)
+    }
+
+    fn control(
+        &self,
+        change: impl FnOnce(&mut Cluster) -> Result<(), Error>,
+    ) -> Result<(), ControlError> {
+        change(&mut lock(&self.cluster)).map_err(|error| ControlError(error.to_string()))
+    }
+
+    pub(crate) fn file(&self, id: &str) -> Option<Vec<u8>> {
+        let storages = &mut lock(&self.cluster).storages;
+        storages.rescan();
+        let volume = storages.volumes.iter().find(|volume| volume.id == id)?;
+        storages.read_file(volume).map(Vec::from)
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         lock(&self.cluster).tasks.iter().any(task::Task::is_running)
     }
 
     pub(crate) fn snapshot(&self) -> ProxmoxSnapshot {
-        ProxmoxSnapshot::of(&lock(&self.cluster))
+        let mut cluster = lock(&self.cluster);
+        cluster.storages.rescan();
+        ProxmoxSnapshot::of(&cluster)
     }
 }
 

@@ -57,6 +57,20 @@ pub(super) fn properties_of(key: &str, value: &str) -> Properties {
     }
 }
 
+/// The mapping that a device refers to, such as `pci/gpu`.
+pub(super) fn mapping(key: &str, value: &str) -> Option<String> {
+    let (kind, property) = match family(key) {
+        "hostpci" => ("pci", "mapping"),
+        "usb" => ("usb", "mapping"),
+        "virtiofs" => ("dir", "dirid"),
+        _ => return None,
+    };
+    Some(format!(
+        "{kind}/{}",
+        properties_of(key, value).get(property)?
+    ))
+}
+
 /// A value as the API shows it.
 pub(super) fn to_json(key: &str, value: &str) -> Value {
     match find(key).map(|option| &option.kind) {
@@ -164,12 +178,18 @@ fn compute() -> Vec<Param> {
         choice("arch", "x86_64 aarch64"),
         flag("kvm"),
         flag("acpi"),
-        text("amd-sev"),
-        text("intel-tdx"),
+        properties(
+            "amd-sev",
+            ["allow-smt", "kernel-hashes", "no-debug", "no-key-sharing"]
+                .map(flag)
+                .into_iter()
+                .chain([choice("type", "std es snp").required().bare()]),
+        ),
+        text("intel-tdx").since_9(),
         properties("memory", [integer("current").min(16).required().bare()]),
         integer("balloon").min(0),
         integer("shares").range(0, 50_000),
-        flag("allow-ksm"),
+        flag("allow-ksm").since_9(),
         choice("hugepages", "any 2 1024"),
         flag("keephugepages"),
         flag("numa"),

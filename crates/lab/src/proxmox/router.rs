@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::access::{Identity, Requires};
@@ -27,6 +28,8 @@ pub(super) struct Endpoint {
     pub(super) params: Vec<Param>,
     /// An ACL path with placeholders, and the privileges of which one is enough.
     pub(super) permission: Option<(&'static str, &'static [&'static str])>,
+    /// What version 8 asks for on the same path, where that differs.
+    pub(super) privileges_in_8: Option<&'static [&'static str]>,
     handler: Handler,
     forks: bool,
     waits_for_guest: bool,
@@ -44,6 +47,7 @@ impl Endpoint {
             path: path.to_owned(),
             params,
             permission: None,
+            privileges_in_8: None,
             handler,
             forks: false,
             waits_for_guest: false,
@@ -74,6 +78,19 @@ impl Endpoint {
         self.needs_on("/vms/{vmid}", any_of)
     }
 
+    pub(super) fn needs_in_8(self, any_of: &'static [&'static str]) -> Self {
+        Self {
+            privileges_in_8: Some(any_of),
+            ..self
+        }
+    }
+
+    pub(super) fn may_omit(mut self, name: &str) -> Self {
+        let named = self.params.iter_mut().filter(|param| param.name == name);
+        named.for_each(|param| param.required = false);
+        self
+    }
+
     /// The handler starts a task.
     pub(super) fn forks(self) -> Self {
         Self {
@@ -92,13 +109,19 @@ impl Endpoint {
 
     fn captures(&self, segments: &[String]) -> Option<Vec<(String, String)>> {
         let pattern = self.path.split('/').skip(1);
-        if pattern.clone().count() != segments.len() {
+        let (length, mut segments) = (pattern.clone().count(), segments.to_vec());
+        // A volume's name takes the rest of the path, slashes and all.
+        if self.path.ends_with("{volume}") && segments.len() > length {
+            let name = segments.split_off(length - 1).join("/");
+            segments.push(name);
+        }
+        if length != segments.len() {
             return None;
         }
         let mut captures = Vec::new();
         for (expected, segment) in pattern.zip(segments) {
             match placeholder(expected) {
-                Some(name) => captures.push((name.to_owned(), segment.clone())),
+                Some(name) => captures.push((name.to_owned(), segment)),
                 None if expected == segment => {}
                 None => return None,
             }
@@ -118,6 +141,7 @@ pub(super) struct Call<'a> {
     pub(super) params: &'a Params,
     pub(super) node: &'a str,
     pub(super) vmid: Vmid,
+    pub(super) upload: Option<Bytes>,
     fate: Option<TaskFate>,
 }
 
@@ -156,8 +180,21 @@ impl Call<'_> {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.fork_about(kind, self.vmid.to_string(), body)
+    }
+
+    pub(super) fn fork_about<F>(
+        &mut self,
+        kind: &'static str,
+        id: String,
+        body: impl FnOnce(Worker) -> F,
+    ) -> Result<Value>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
         let spec = TaskSpec {
             kind,
+            id,
             node: self.node.to_owned(),
             vmid: self.vmid,
             user: self.user.clone(),
@@ -171,6 +208,7 @@ struct Admitted {
     endpoint: &'static Endpoint,
     user: Identity,
     params: Params,
+    upload: Option<Bytes>,
     node: String,
     vmid: Vmid,
     fate: Option<TaskFate>,
@@ -184,6 +222,7 @@ pub(super) fn answer(
     let mut cluster = lock(shared);
     let (style, patience) = (cluster.style, cluster.timing.lock_wait);
     cluster.collect_reports();
+    cluster.storages.rescan();
     let admitted = match admit(&cluster, request, fate) {
         Ok(admitted) => admitted,
         Err(error) => return style.encode(Err(error)),
@@ -205,7 +244,7 @@ fn admit(cluster: &Cluster, request: &Request, fate: Option<TaskFate>) -> Result
         .path
         .strip_prefix(API_ROOT)
         .ok_or_else(|| Error::failed(format!("no such file '{}'", request.path)))?;
-    let mut params = Params::read(request)?;
+    let (mut params, upload) = Params::read(request)?;
     let user = match path {
         LOGIN_PATH => Identity::default(),
         _ => cluster.accounts.authenticate(request)?,
@@ -241,6 +280,7 @@ fn admit(cluster: &Cluster, request: &Request, fate: Option<TaskFate>) -> Result
             .split('/')
             .map(|part| placeholder(part).map_or(part, |name| params.text(name)))
             .collect();
+        let any_of = (endpoint.privileges_in_8.filter(|_| cluster.is_before_9())).unwrap_or(any_of);
         cluster.authorize(&user, &segments.join("/"), Requires::Any(any_of))?;
     }
     let node = params.text("node").to_owned();
@@ -248,6 +288,15 @@ fn admit(cluster: &Cluster, request: &Request, fate: Option<TaskFate>) -> Result
         cluster.reach(&node)?;
     }
     schema::verify(&endpoint.params, &params.0).map_err(Error::parameters)?;
+    let is_too_new = |param: &&Param| param.since_9 && params.get(&param.name).is_some();
+    if let Some(param) = endpoint
+        .params
+        .iter()
+        .find(is_too_new)
+        .filter(|_| cluster.is_before_9())
+    {
+        return Err(Error::parameter(&param.name, schema::UNKNOWN));
+    }
 
     if matches!(fate, Some(TaskFate::Fails)) && !endpoint.forks {
         return Err(Error::failed(INJECTED_FAILURE));
@@ -257,6 +306,7 @@ fn admit(cluster: &Cluster, request: &Request, fate: Option<TaskFate>) -> Result
         endpoint,
         user,
         params,
+        upload,
         node,
         vmid,
         fate,
@@ -273,6 +323,7 @@ impl Admitted {
             endpoint,
             user,
             params,
+            upload,
             node,
             vmid,
             fate,
@@ -283,6 +334,7 @@ impl Admitted {
             params,
             node,
             vmid: *vmid,
+            upload: upload.clone(),
             fate: fate.clone(),
         })
     }

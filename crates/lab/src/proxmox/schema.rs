@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use super::format::{self, Format};
 use super::property;
 
+pub(super) const UNKNOWN: &str =
+    "property is not defined in schema and the schema does not allow additional properties";
+
 #[derive(Clone)]
 pub(super) enum Kind {
     Boolean,
@@ -31,6 +34,8 @@ pub(super) struct Param {
     pub(super) max: Option<i32>,
     pub(super) max_length: Option<usize>,
     pub(super) requires: Option<&'static str>,
+    /// Unknown to version 8.
+    pub(super) since_9: bool,
     format: Option<Format>,
     is_list: bool,
 }
@@ -46,6 +51,7 @@ fn param(name: &str, kind: Kind) -> Param {
         max: None,
         max_length: None,
         requires: None,
+        since_9: false,
         format: None,
         is_list: false,
     }
@@ -123,6 +129,13 @@ impl Param {
 
     pub(super) fn bare(self) -> Self {
         Self { bare: true, ..self }
+    }
+
+    pub(super) fn since_9(self) -> Self {
+        Self {
+            since_9: true,
+            ..self
+        }
     }
 
     pub(super) fn slots(self, count: u32) -> Self {
@@ -231,8 +244,7 @@ pub(super) fn verify(
     let mut faults = BTreeMap::new();
     for (key, value) in values {
         let Some(param) = find(schema, key) else {
-            let reason = "property is not defined in schema and the schema does not allow additional properties";
-            faults.insert(key.clone(), reason.to_owned());
+            faults.insert(key.clone(), UNKNOWN.to_owned());
             continue;
         };
         faults.extend(param.check(value).err().map(|reason| (key.clone(), reason)));

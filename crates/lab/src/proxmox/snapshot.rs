@@ -15,6 +15,8 @@ pub struct ProxmoxSnapshot {
     pub guests: BTreeMap<u32, GuestSnapshot>,
     pub volumes: BTreeSet<VolumeSnapshot>,
     pub pools: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pool_comments: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +30,9 @@ pub struct GuestSnapshot {
     pub pending: BTreeMap<String, Value>,
     pub pool: Option<String>,
     pub ha_state: Option<String>,
+    /// The other settings of its HA resource.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ha_settings: BTreeMap<String, String>,
     /// How often it was started in this lab.
     pub boots: u32,
 }
@@ -58,6 +63,11 @@ impl ProxmoxSnapshot {
                 })
                 .collect(),
             pools: cluster.pools.keys().cloned().collect(),
+            pool_comments: (cluster.pools.iter())
+                .filter_map(|(pool, comment)| {
+                    Some((pool.clone(), comment.clone().filter(|it| !it.is_empty())?))
+                })
+                .collect(),
         }
     }
 }
@@ -79,6 +89,14 @@ impl GuestSnapshot {
             pending: pending.collect(),
             pool: guest.pool.clone(),
             ha_state: cluster.ha_state(guest.vmid).map(str::to_owned),
+            ha_settings: (cluster
+                .ha_resources
+                .get(&guest.vmid)
+                .cloned()
+                .into_iter()
+                .flatten())
+            .filter(|(name, _)| name != "state")
+            .collect(),
             boots: guest.boots,
         }
     }

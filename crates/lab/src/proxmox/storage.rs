@@ -1,13 +1,17 @@
 //! Storages and the volumes on them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, ensure};
+use super::files::Contents;
 use super::guest::Vmid;
 
 pub(super) const CLOUD_INIT_BYTES: u64 = 4 << 20;
+/// The size of a volume whose size nobody gave, and the least of an imported disk.
+pub(super) const FILE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +38,13 @@ pub(super) struct Storage {
     pub(super) content: Vec<String>,
     pub(super) nodes: Vec<String>,
     pub(super) capacity_bytes: u64,
+    pub(super) folder: Option<PathBuf>,
+}
+
+impl Storage {
+    pub(super) fn holds(&self, content: &str) -> bool {
+        self.content.iter().any(|own| own == content)
+    }
 }
 
 #[derive(Clone)]
@@ -42,12 +53,13 @@ pub(super) struct Volume {
     /// `None` on shared storage.
     pub(super) node: Option<String>,
     pub(super) bytes: u64,
+    pub(super) contents: Contents,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Image<'a> {
     Disk { bytes: u64, format: Option<&'a str> },
-    CloudInit,
+    CloudInit { format: Option<&'a str> },
 }
 
 #[derive(Default)]
@@ -61,17 +73,12 @@ impl Volume {
         split(&self.id).0
     }
 
-    pub(super) fn content(&self) -> &str {
-        match split(&self.id).1.split_once('/') {
-            Some((folder, _)) if owner(&self.id).is_none() => folder,
-            _ => "images",
-        }
-    }
-
     pub(super) fn format(&self) -> &str {
-        file_name(&self.id)
-            .rsplit_once('.')
-            .map_or("raw", |(_, extension)| extension)
+        match (content(&self.id), file_name(&self.id).rsplit_once('.')) {
+            ("snippets", _) => "snippet",
+            ("iso", _) => "iso",
+            (_, name) => name.map_or("raw", |(_, extension)| extension),
+        }
     }
 
     pub(super) fn is_visible_from(&self, node: &str) -> bool {
@@ -99,7 +106,7 @@ impl Storages {
     pub(super) fn for_images(&self, node: &str, id: &str) -> Result<&Storage> {
         let storage = self.get(node, id)?;
         ensure!(
-            storage.content.iter().any(|content| content == "images"),
+            storage.holds("images"),
             "storage '{id}' does not support vm images"
         );
         Ok(storage)
@@ -136,6 +143,7 @@ impl Storages {
                 id: id.to_owned(),
                 node: (!shared).then(|| node.to_owned()),
                 bytes,
+                contents: Contents::default(),
             }),
         }
         Ok(())
@@ -156,10 +164,10 @@ impl Storages {
                 bytes,
                 format.unwrap_or("raw"),
             ),
-            Image::CloudInit => (
+            Image::CloudInit { format } => (
                 format!("vm-{vmid}-cloudinit"),
                 CLOUD_INIT_BYTES,
-                if holds_files { "qcow2" } else { "raw" },
+                format.unwrap_or(if holds_files { "qcow2" } else { "raw" }),
             ),
         };
         ensure!(
@@ -260,7 +268,14 @@ impl Storages {
     }
 }
 
-fn split(id: &str) -> (&str, &str) {
+pub(super) fn content(id: &str) -> &str {
+    match split(id).1.split_once('/') {
+        Some((folder, _)) if owner(id).is_none() => folder,
+        _ => "images",
+    }
+}
+
+pub(super) fn split(id: &str) -> (&str, &str) {
     id.split_once(':').unwrap_or(("", id))
 }
 
@@ -274,6 +289,12 @@ pub(super) fn image_name(id: &str) -> &str {
 }
 
 pub(super) fn owner(id: &str) -> Option<Vmid> {
+    if matches!(
+        split(id).1.split_once('/'),
+        Some(("import" | "iso" | "snippets" | "vztmpl", _))
+    ) {
+        return None;
+    }
     let name = image_name(id);
     name.strip_prefix("vm-")
         .or(name.strip_prefix("base-"))?

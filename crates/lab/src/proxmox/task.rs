@@ -27,8 +27,24 @@ pub(super) struct TaskSpec {
     pub(super) kind: &'static str,
     pub(super) node: String,
     pub(super) vmid: Vmid,
+    /// What the UPID says that the task is about.
+    pub(super) id: String,
     pub(super) user: Identity,
     pub(super) fate: Option<TaskFate>,
+}
+
+impl TaskSpec {
+    /// For a task that no request asked for.
+    pub(super) fn unasked(kind: &'static str, user: Identity, node: &str, vmid: Vmid) -> Self {
+        Self {
+            kind,
+            node: node.to_owned(),
+            vmid,
+            id: vmid.to_string(),
+            user,
+            fate: None,
+        }
+    }
 }
 
 pub(super) struct Task {
@@ -87,12 +103,12 @@ impl Cluster {
         let TaskSpec {
             kind,
             node,
-            vmid,
+            id,
             user,
             ..
         } = &spec;
         let upid = format!(
-            "UPID:{node}:{pid:08X}:{pid:08X}:{started:08X}:{kind}:{vmid}:{}:",
+            "UPID:{node}:{pid:08X}:{pid:08X}:{started:08X}:{kind}:{id}:{}:",
             user.id
         );
         let interrupt = CancellationToken::new();

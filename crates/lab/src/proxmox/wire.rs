@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
 use super::error::{Error, Result};
+use crate::multipart::{self, Part};
 use crate::simulator::{Request, Response};
 
 pub(super) const API_ROOT: &str = "/api2/json";
@@ -17,7 +19,22 @@ const BODY_BYTES_MAX: usize = 512 << 10;
 pub(super) struct Params(pub(super) BTreeMap<String, String>);
 
 impl Params {
-    pub(super) fn read(request: &Request) -> Result<Self> {
+    /// What the HA manager migrates with.
+    pub(super) fn of_ha_migration(target: &str) -> Self {
+        let pairs = [
+            ("target", target),
+            ("online", "1"),
+            ("with-local-disks", "1"),
+        ];
+        Self(
+            pairs
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+        )
+    }
+
+    /// Also returns the file of an upload.
+    pub(super) fn read(request: &Request) -> Result<(Self, Option<Bytes>)> {
         if request.header("transfer-encoding").is_some() {
             return Err(Error::new(501, "chunked transfer encoding not supported"));
         }
@@ -26,6 +43,11 @@ impl Params {
                 501,
                 format!("Unexpected content for method '{}'", request.method),
             ));
+        }
+        if let Some(parts) = multipart::parts(request) {
+            let (mut params, file) = read_upload(&parts)?;
+            params.extend(request.query.iter().cloned());
+            return Ok((Self(params), Some(file)));
         }
         if request.body.len() > BODY_BYTES_MAX {
             return Err(Error::new(501, "for data too large"));
@@ -41,7 +63,7 @@ impl Params {
             merge_repeats(read_form(&String::from_utf8_lossy(&request.body)))
         };
         params.extend(merge_repeats(request.query.iter().cloned()));
-        Ok(Self(params))
+        Ok((Self(params), None))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
@@ -100,6 +122,28 @@ fn read_form(body: &str) -> impl Iterator<Item = (String, String)> {
             .map(|part| percent_decode(&part.replace('+', " ")));
         Some((parts.next()?, parts.next()?))
     })
+}
+
+/// Upstream looks for each field in turn, and loses whatever it passes on the way.
+fn read_upload(mut parts: &[Part]) -> Result<(BTreeMap<String, String>, Bytes)> {
+    let mut params = BTreeMap::new();
+    for name in ["content", "checksum-algorithm", "checksum"] {
+        if let Some(position) = parts.iter().position(|part| part.name == name) {
+            params.insert(name.to_owned(), parts[position].value.clone());
+            parts = &parts[position + 1..];
+        }
+    }
+    match parts.first() {
+        Some(Part {
+            name,
+            value,
+            file: Some(file),
+        }) if name == "filename" => {
+            params.insert(name.clone(), value.clone());
+            Ok((params, file.clone()))
+        }
+        _ => Err(Error::new(501, "upload failed")),
+    }
 }
 
 /// A repeated parameter becomes a NUL-separated array, which only list formats accept.

@@ -1,6 +1,8 @@
 //! The `proxmox` section of a world file, and the cluster that it describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
@@ -11,11 +13,10 @@ use super::access::{Accounts, Grant, Identity, LAB_TOKEN, ROOT, ROOT_PASSWORD};
 use super::cluster::{Cluster, Node, Timing};
 use super::drive::Drive;
 use super::guest::{Change, Config, Guest, GuestStatus, Process, Quirks, Vmid};
-use super::storage::{CLOUD_INIT_BYTES, Storage, StorageKind, Storages};
+use super::manager::Group;
+use super::storage::{CLOUD_INIT_BYTES, FILE_BYTES, Storage, StorageKind, Storages};
 use super::wire::{Style, as_text};
 use super::{format, options, schema};
-
-const FILE_BYTES: u64 = 1 << 30;
 
 /// The `proxmox` section of a world file.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -25,6 +26,11 @@ pub struct ProxmoxWorld {
     offline_nodes: Vec<String>,
     node_cores: Option<u32>,
     node_memory_mb: Option<u32>,
+    node_sizes: BTreeMap<String, NodeSize>,
+    node_addresses: BTreeMap<String, IpAddr>,
+    ha_groups: BTreeMap<String, Group>,
+    mappings: Option<BTreeSet<String>>,
+    downloads: BTreeMap<String, String>,
     storages: Vec<StorageEntry>,
     bridges: Vec<String>,
     pools: Vec<String>,
@@ -40,6 +46,15 @@ pub struct ProxmoxWorld {
     agent_start_ms: u32,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct NodeSize {
+    cores: Option<u32>,
+    memory_mb: Option<u32>,
+    used_memory_mb: u32,
+    load: f64,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StorageEntry {
@@ -51,6 +66,7 @@ struct StorageEntry {
     content: Option<Vec<String>>,
     nodes: Option<Vec<String>>,
     size_gb: Option<u32>,
+    path: Option<PathBuf>,
     #[serde(default)]
     volumes: Vec<String>,
 }
@@ -68,10 +84,13 @@ struct GuestEntry {
     pending: BTreeMap<String, Value>,
     pool: Option<String>,
     ha_state: Option<String>,
+    ha_group: Option<String>,
     #[serde(default)]
     lacks_agent: bool,
     #[serde(default)]
     ignores_shutdown: bool,
+    #[serde(default)]
+    fails_to_start: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -124,11 +143,21 @@ impl ProxmoxWorld {
             guests: BTreeMap::new(),
             containers: BTreeMap::new(),
             ha_resources: BTreeMap::new(),
+            ha_groups: self.ha_groups.clone(),
+            mappings: self.mappings.clone(),
+            downloads: (self.downloads.iter())
+                .map(|(url, text)| (url.clone(), text.clone().into()))
+                .collect(),
             tasks: Vec::new(),
             reports: BTreeMap::new(),
             reported_at: None,
             this: Weak::new(),
         };
+        for (name, group) in &self.ha_groups {
+            (group.priorities().into_keys())
+                .try_for_each(|node| self.check_node(&node.to_owned()))
+                .map_err(|cause| format!("HA group `{name}`: {cause}"))?;
+        }
         for entry in &self.storages {
             self.add_storage(&mut cluster.storages, entry)
                 .map_err(|cause| format!("storage `{}`: {cause}", entry.id))?;
@@ -148,6 +177,8 @@ impl ProxmoxWorld {
     fn nodes(&self) -> Result<BTreeMap<String, Node>, String> {
         self.offline_nodes
             .iter()
+            .chain(self.node_sizes.keys())
+            .chain(self.node_addresses.keys())
             .try_for_each(|node| self.check_node(node))?;
         if let Some(name) = self
             .nodes
@@ -158,10 +189,18 @@ impl ProxmoxWorld {
                 "`{name}` cannot name a node; use letters, digits and hyphens"
             ));
         }
-        let node = |name| Node {
-            online: !self.offline_nodes.contains(name),
-            cores: self.node_cores.unwrap_or(64).into(),
-            memory_bytes: u64::from(self.node_memory_mb.unwrap_or(1 << 20)) << 20,
+        let node = |name| {
+            let size = self.node_sizes.get(name).copied().unwrap_or_default();
+            let memory_mb = size.memory_mb.or(self.node_memory_mb).unwrap_or(1 << 20);
+            Node {
+                online: !self.offline_nodes.contains(name),
+                cores: size.cores.or(self.node_cores).unwrap_or(64).into(),
+                memory_bytes: u64::from(memory_mb) << 20,
+                used_bytes: u64::from(size.used_memory_mb) << 20,
+                load: size.load,
+                address: (self.node_addresses.get(name).copied())
+                    .unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            }
         };
         Ok(self
             .nodes
@@ -201,6 +240,11 @@ impl ProxmoxWorld {
     fn add_storage(&self, storages: &mut Storages, entry: &StorageEntry) -> Result<(), String> {
         let nodes = entry.nodes.as_ref().unwrap_or(&self.nodes);
         nodes.iter().try_for_each(|node| self.check_node(node))?;
+        if let Some(path) = &entry.path
+            && !(entry.kind.holds_files() && path.is_absolute())
+        {
+            return Err("`path` must be absolute, and is only for types that hold files".into());
+        }
         let usual = if entry.kind.holds_files() {
             "images import iso snippets"
         } else {
@@ -214,6 +258,7 @@ impl ProxmoxWorld {
                 .clone()
                 .unwrap_or_else(|| usual.split(' ').map(str::to_owned).collect()),
             nodes: nodes.clone(),
+            folder: entry.path.clone(),
             capacity_bytes: u64::from(entry.size_gb.unwrap_or(16 << 10)) << 30,
         };
         if storages.defined.insert(entry.id.clone(), storage).is_some() {
@@ -271,6 +316,7 @@ impl ProxmoxWorld {
         guest.quirks = Quirks {
             lacks_agent: entry.lacks_agent,
             ignores_shutdown: entry.ignores_shutdown,
+            fails_to_start: entry.fails_to_start,
         };
         guest.cloud_init_image = guest.cloud_init_settings();
         if entry.status == GuestStatus::Running {
@@ -288,6 +334,13 @@ impl ProxmoxWorld {
             cluster
                 .ha_resources
                 .insert(entry.vmid, [("state".into(), state.clone())].into());
+        }
+        if let Some(group) = &entry.ha_group {
+            if !self.ha_groups.contains_key(group) {
+                return Err(format!("HA group `{group}` is not in `ha_groups`"));
+            }
+            let resource = cluster.ha_resources.entry(entry.vmid).or_default();
+            resource.insert("group".into(), group.clone());
         }
         cluster.guests.insert(entry.vmid, guest);
         Ok(())

@@ -17,11 +17,14 @@ const DHCP_RANGE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
 pub(super) fn endpoints() -> Vec<Endpoint> {
     const READERS: &[&str] = &["VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"];
     vec![
-        Endpoint::on_guest("GET", "/agent/network-get-interfaces", interfaces).needs(READERS),
+        Endpoint::on_guest("GET", "/agent/network-get-interfaces", interfaces)
+            .needs(READERS)
+            .needs_in_8(&["VM.Monitor"]),
         Endpoint::on_guest("POST", "/agent/ping", |call| {
             connect(call.guest()?).map(|_| json!({ "result": {} }))
         })
-        .needs(READERS),
+        .needs(READERS)
+        .needs_in_8(&["VM.Monitor"]),
     ]
 }
 

@@ -269,7 +269,12 @@ impl Order {
             .unwrap_or_default()
             .to_owned();
         if drive.is_cloud_init() {
-            drive.file = storages.allocate(node, &storage, self.newid, Image::CloudInit)?;
+            drive.file = storages.allocate(
+                node,
+                &storage,
+                self.newid,
+                Image::CloudInit { format: None },
+            )?;
             drive.set_size(CLOUD_INIT_BYTES);
             return Ok(drive);
         }

@@ -238,7 +238,9 @@ impl Update {
         for (key, value) in &self.set {
             self.stage(cluster, guest, key, value)?;
         }
-        pending::apply(cluster, guest)
+        let is_named =
+            |key: &str| self.set.contains_key(key) || self.delete.iter().any(|it| it == key);
+        pending::apply(cluster, guest, is_named)
     }
 
     fn stage_deletion(&self, cluster: &mut Cluster, guest: &mut Guest, key: &str) -> Result<()> {
@@ -280,6 +282,12 @@ impl Update {
     ) -> Result<()> {
         let mut change = Change::Set(value.to_owned());
         if let Some(drive) = Drive::parse(key, value) {
+            let version = |drive: &Drive| drive.option("version").unwrap_or("v1.2").to_owned();
+            let old = guest.get(key).and_then(|old| Drive::parse(key, old));
+            ensure!(
+                old.is_none_or(|old| old.file != drive.file || version(&old) == version(&drive)),
+                "cannot change TPM state version after creation"
+            );
             unstage(cluster, guest, key, Some(&drive.file));
             let drive = drive.realize(key, guest, &mut cluster.storages)?;
             if drive.is_cdrom() && !drive.is_cloud_init() && !self.set.contains_key("boot") {

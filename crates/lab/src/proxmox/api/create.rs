@@ -24,7 +24,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
                 vmid("vmid").required(),
                 formatted("pool", format::POOL_ID),
                 flag("start"),
-                flag("ha-managed"),
+                flag("ha-managed").since_9(),
                 formatted("storage", format::STORAGE_ID),
                 formatted("import-working-storage", format::STORAGE_ID),
                 integer("bwlimit").min(0),

@@ -72,7 +72,7 @@ fn check(cluster: &Cluster, guest: &Guest, purges: bool) -> Result<()> {
     Ok(())
 }
 
-fn free_volumes(cluster: &mut Cluster, guest: &Guest, sweeps: bool) {
+pub(in crate::proxmox) fn free_volumes(cluster: &mut Cluster, guest: &Guest, sweeps: bool) {
     let planned = guest.with_pending();
     let referenced = guest
         .config

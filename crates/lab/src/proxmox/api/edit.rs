@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
+use super::content;
 use crate::proxmox::access::Requires;
 use crate::proxmox::drive::Drive;
 use crate::proxmox::error::{Error, Result, ensure};
@@ -112,6 +113,12 @@ impl Editor<'_> {
                 _ => &["VM.Config.Disk"],
             }));
         }
+        if let Some(mapping) = options::mapping(key, value) {
+            self.call
+                .require(&format!("/mapping/{mapping}"), "Mapping.Use")?;
+        } else if key == "rng0" && value.contains("/dev/hwrng") {
+            self.call.require("/mapping/hwrng", "Mapping.Use")?;
+        }
         let has = |property| {
             options::properties_of(key, value)
                 .get(property)
@@ -134,6 +141,12 @@ impl Editor<'_> {
                 return Err(Error::failed(format!(
                     "only root can set '{key}' config for non-mapped devices"
                 )));
+            }
+            "hostpci" if has("romfile") => {
+                return Err(Error::parameter(
+                    key,
+                    "only root@pam can set 'romfile' option",
+                ));
             }
             "startup" => self
                 .call
@@ -173,8 +186,20 @@ impl Editor<'_> {
             !names_path || self.call.user.is_root(),
             "Only root can pass arbitrary filesystem paths."
         );
-        if let Some(owner) = source.and_then(storage::owner) {
-            self.call.require(&format!("/vms/{owner}"), "VM.Clone")?;
+        if let Some(source) = source.filter(|source| !source.starts_with('/')) {
+            match (storage::content(source), storage::owner(source)) {
+                (_, Some(owner)) => self.call.require(&format!("/vms/{owner}"), "VM.Clone")?,
+                ("images" | "import", None) => content::may_read(self.call, source)?,
+                (other, None) => {
+                    let reason = format!(
+                        "{source} has wrong type '{other}' - needs to be 'images' or 'import'"
+                    );
+                    return Err(Error::parameter(key, reason));
+                }
+            }
+        }
+        if drive.file == "cdrom" {
+            self.call.require("/", "Sys.Console")?;
         }
         let Some(storage) = drive.storage() else {
             return Ok(());
@@ -186,6 +211,14 @@ impl Editor<'_> {
                 .cluster
                 .storages
                 .for_images(self.call.node, storage)?;
+        } else {
+            content::may_read(self.call, &drive.file)?;
+            if !matches!(storage::content(&drive.file), "images" | "iso") {
+                return Err(Error::parameter(
+                    key,
+                    "content type needs to be 'images' or 'iso'",
+                ));
+            }
         }
         self.call
             .cluster

@@ -93,6 +93,7 @@ fn nodes(call: &Call<'_>) -> Vec<Value> {
             row["maxcpu"] = node.cores.into();
             row["maxmem"] = node.memory_bytes.into();
             row["mem"] = memory_in_use(call.cluster, name).into();
+            row["cpu"] = node.load.into();
         }
         row
     });
@@ -104,9 +105,10 @@ pub(super) fn memory_in_use(cluster: &Cluster, node: &str) -> u64 {
         .guests
         .values()
         .filter(|guest| guest.node == node && guest.is_running());
-    running
-        .map(Guest::memory_bytes)
-        .fold(0, u64::saturating_add)
+    running.map(Guest::memory_bytes).fold(
+        cluster.nodes.get(node).map_or(0, |node| node.used_bytes),
+        u64::saturating_add,
+    )
 }
 
 fn storages(call: &Call<'_>) -> Vec<Value> {
@@ -163,6 +165,7 @@ fn status(call: &mut Call<'_>) -> Result<Value> {
                 "type": "node",
                 "name": name,
                 "nodeid": number,
+                "ip": node.address,
                 "online": u8::from(node.online),
                 "local": u8::from(number == 1),
                 "level": "",

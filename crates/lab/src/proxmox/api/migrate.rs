@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
+use crate::proxmox::access::{Identity, ROOT};
 use crate::proxmox::cluster::Cluster;
 use crate::proxmox::drive::Drive;
 use crate::proxmox::error::{Error, Result, ensure};
-use crate::proxmox::guest::Guest;
+use crate::proxmox::guest::{Guest, Vmid};
 use crate::proxmox::router::{Call, Endpoint};
 use crate::proxmox::schema::{choice, flag, formatted, integer, text};
 use crate::proxmox::storage::Image;
+use crate::proxmox::task::{TaskSpec, Worker};
 use crate::proxmox::wire::Params;
 use crate::proxmox::{format, options};
 
@@ -23,7 +25,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
                 flag("with-local-disks"),
                 text("targetstorage"),
                 flag("force"),
-                flag("with-conntrack-state"),
+                flag("with-conntrack-state").since_9(),
                 integer("bwlimit").min(0),
                 formatted("migration_network", format::CIDR),
                 choice("migration_type", "secure insecure"),
@@ -56,28 +58,75 @@ fn migrate(call: &mut Call<'_>) -> Result<Value> {
         })?;
     }
 
-    let kind = if call.cluster.is_ha_managed(call.vmid) {
-        "hamigrate"
-    } else {
-        "qmigrate"
-    };
-    call.fork(kind, |task| async move {
-        task.edit(|_, guest| {
-            guest
-                .check_lock()
-                .map(|()| guest.config.insert("lock".into(), "migrate".into()))
-        })?;
-        let worked = task.work().await;
-        let outcome = task.edit(|cluster, guest| {
-            guest.config.remove("lock");
-            worked.and_then(|()| relocate(cluster, guest, &params))
-        });
-        // The cause is in the log only.
-        outcome.map_err(|cause| {
-            task.log(format!("ERROR: migration aborted: {cause}"));
-            Error::failed("migration aborted")
-        })
+    if !call.cluster.is_ha_managed(call.vmid) {
+        return call.fork("qmigrate", |task| run(task, params));
+    }
+    // Under HA the task only files a request, which names nothing but the target.
+    call.fork("hamigrate", |task| async move {
+        task.work().await?;
+        let TaskSpec { node, vmid, .. } = &task.spec;
+        task.step(|cluster| migrate_as_root(cluster, node, *vmid, params.text("target")))
     })
+}
+
+/// Afterwards the HA manager looks again, and may well move the guest back.
+pub(in crate::proxmox) fn migrate_as_root(
+    cluster: &mut Cluster,
+    node: &str,
+    vmid: Vmid,
+    target: &str,
+) -> Result<()> {
+    let spec = TaskSpec::unasked("qmigrate", Identity::administrator(ROOT), node, vmid);
+    let params = Params::of_ha_migration(target);
+    let body = |task: Worker| async move {
+        run(task.clone(), params).await?;
+        task.step(|cluster| cluster.enforce_ha(vmid))
+    };
+    cluster.fork(spec, body).map(drop)
+}
+
+async fn run(task: Worker, params: Params) -> Result<()> {
+    task.edit(|_, guest| {
+        guest
+            .check_lock()
+            .map(|()| guest.config.insert("lock".into(), "migrate".into()))
+    })?;
+    let worked = task.work().await;
+    let outcome = task.edit(|cluster, guest| {
+        guest.config.remove("lock");
+        worked.and_then(|()| relocate(cluster, guest, &params))
+    });
+    // The cause is in the log only.
+    outcome.map_err(|cause| {
+        task.log(format!("ERROR: migration aborted: {cause}"));
+        Error::failed("migration aborted")
+    })
+}
+
+fn check_devices(guest: &Guest) -> Result<()> {
+    for (key, value) in &guest.config {
+        let is_local = match options::family(key) {
+            "hostpci" | "ivshmem" | "parallel" | "virtiofs" => true,
+            "usb" => guest
+                .properties(key)
+                .get("host")
+                .is_none_or(|host| !host.eq_ignore_ascii_case("spice")),
+            "serial" => value != "socket",
+            _ => false,
+        };
+        if options::mapping(key, value).is_some() {
+            ensure!(
+                !guest.is_running(),
+                "can't migrate running VM which uses mapped devices: {key}"
+            );
+        } else {
+            ensure!(
+                !is_local,
+                "can't migrate VM which uses local devices: {key}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Reads `targetstorage`: `from:to` pairs, a storage for all the rest, or `1` for no change.
@@ -89,12 +138,17 @@ fn destination<'a>(params: &'a Params, storage: &'a str) -> &'a str {
         .unwrap_or(storage)
 }
 
-fn relocate(cluster: &mut Cluster, guest: &mut Guest, params: &Params) -> Result<()> {
+pub(in crate::proxmox) fn relocate(
+    cluster: &mut Cluster,
+    guest: &mut Guest,
+    params: &Params,
+) -> Result<()> {
     let target = params.text("target");
     ensure!(
         cluster.is_online(target),
         "Can't connect to destination address using public key"
     );
+    check_devices(guest)?;
     let storages = &mut cluster.storages;
     let mut local = Vec::new();
     for (key, drive) in guest.drives_and_unused() {
@@ -130,7 +184,7 @@ fn relocate(cluster: &mut Cluster, guest: &mut Guest, params: &Params) -> Result
             storages.record(target, &volume.id, volume.bytes)?;
         } else {
             let image = if drive.is_cloud_init() {
-                Image::CloudInit
+                Image::CloudInit { format: None }
             } else {
                 Image::Disk {
                     bytes: volume.bytes,

@@ -3,6 +3,7 @@
 mod agent;
 mod clone;
 mod config;
+mod content;
 mod create;
 mod destroy;
 mod disks;
@@ -16,7 +17,10 @@ mod pools;
 mod power;
 mod tasks;
 
+pub(super) use destroy::free_volumes;
 pub(super) use ha::state as ha_state;
+pub(super) use migrate::{migrate_as_root, relocate};
+pub(super) use power::{start_as_root, stop_as_root};
 
 use super::router::Endpoint;
 
@@ -25,6 +29,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
         agent::endpoints,
         clone::endpoints,
         config::endpoints,
+        content::endpoints,
         create::endpoints,
         destroy::endpoints,
         disks::endpoints,

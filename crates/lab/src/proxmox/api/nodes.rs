@@ -3,29 +3,29 @@
 use serde_json::{Value, json};
 
 use super::inventory::memory_in_use;
-use crate::proxmox::error::Result;
-use crate::proxmox::format::{self, pattern};
+use crate::proxmox::error::{Error, Result};
+use crate::proxmox::format::{self, Format, pattern};
 use crate::proxmox::router::{Call, Endpoint};
-use crate::proxmox::schema::{choice, flag, formatted, list, vmid};
-use crate::proxmox::storage::{self, Storage};
+use crate::proxmox::schema::{choice, flag, formatted, list, text};
+use crate::proxmox::storage::Storage;
 use crate::proxmox::wire::without_nulls;
 
-const STORAGE_READERS: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
+pub(super) const CONTENT_TYPE: Format = pattern!(
+    "images|rootdir|vztmpl|iso|backup|snippets|import|none",
+    "invalid content type '{}'"
+);
+pub(super) const STORAGE_READERS: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
 const INTERFACE_TYPES: &str = "alias any_bridge any_local_bridge bond bridge eth fabric include_sdn \
                                OVSBond OVSBridge OVSIntPort OVSPort vlan vnet";
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
-    let content_type = pattern!(
-        "images|rootdir|vztmpl|iso|backup|snippets|import|none",
-        "invalid content type '{}'"
-    );
     vec![
         Endpoint::new("GET", "/nodes/{node}/status", status)
             .needs_on("/nodes/{node}", &["Sys.Audit"]),
         Endpoint::new("GET", "/nodes/{node}/network", network)
             .takes([choice("type", INTERFACE_TYPES)]),
         Endpoint::new("GET", "/nodes/{node}/storage", storages).takes([
-            list("content", content_type),
+            list("content", CONTENT_TYPE),
             formatted("storage", format::STORAGE_ID),
             formatted("target", format::NODE),
             flag("enabled"),
@@ -37,9 +37,9 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
             storage_status,
         )
         .needs_on("/storage/{storage}", STORAGE_READERS),
-        Endpoint::new("GET", "/nodes/{node}/storage/{storage}/content", content)
-            .needs_on("/storage/{storage}", STORAGE_READERS)
-            .takes([formatted("content", content_type), vmid("vmid")]),
+        Endpoint::new("GET", "/storage", definitions).takes([text("type")]),
+        Endpoint::new("GET", "/storage/{storage}", definition)
+            .needs_on("/storage/{storage}", &["Datastore.Allocate"]),
     ]
 }
 
@@ -48,6 +48,7 @@ fn status(call: &mut Call<'_>) -> Result<Value> {
     let used = memory_in_use(call.cluster, call.node);
     Ok(json!({
         "cpuinfo": { "cpus": node.cores, "cores": node.cores, "sockets": 1, "model": "simulated" },
+        "cpu": node.load,
         "memory": { "total": node.memory_bytes, "used": used, "free": node.memory_bytes.saturating_sub(used) },
         "pveversion": format!("pve-manager/{}/00000000", call.cluster.version),
     }))
@@ -69,7 +70,16 @@ fn network(call: &mut Call<'_>) -> Result<Value> {
         .bridges
         .iter()
         .filter(|bridge| wants_bridges && may_see(bridge));
-    Ok(bridges.map(|bridge| json!({ "iface": bridge, "type": "bridge", "active": 1, "autostart": 1, "method": "manual" })).collect())
+    let address = call.cluster.reach(call.node)?.address;
+    let rows = bridges.map(|bridge| {
+        let mut row = json!({ "iface": bridge, "type": "bridge", "active": 1, "autostart": 1, "method": "manual" });
+        if call.cluster.bridges.first() == Some(bridge) {
+            row["method"] = "static".into();
+            row[if address.is_ipv4() { "address" } else { "address6" }] = json!(address);
+        }
+        row
+    });
+    Ok(rows.collect())
 }
 
 fn storages(call: &mut Call<'_>) -> Result<Value> {
@@ -126,20 +136,35 @@ fn storage_row(call: &Call<'_>, id: &str, storage: &Storage) -> Value {
     })
 }
 
-fn content(call: &mut Call<'_>) -> Result<Value> {
-    let (storages, id) = (&call.cluster.storages, call.params.text("storage"));
-    storages.get(call.node, id)?;
-    let may_see = |vmid| {
-        call.may(&format!("/vms/{vmid}"), &["VM.Config.Disk"])
-            || call.may(&format!("/storage/{id}"), &["Datastore.Allocate"])
-    };
-    let rows = storages.on(call.node, id).filter_map(|volume| {
-        let owner = storage::owner(&volume.id);
-        let is_wanted = call.params.admits("content", volume.content())
-            && call.params.number("vmid").is_none_or(|vmid| owner == Some(vmid))
-            && owner.is_none_or(may_see);
-        let row = json!({ "volid": volume.id, "content": volume.content(), "format": volume.format(), "size": volume.bytes, "vmid": owner });
-        is_wanted.then(|| without_nulls(row))
-    });
-    Ok(rows.collect())
+fn definition_row(call: &Call<'_>, id: &str, storage: &Storage) -> Value {
+    let is_everywhere = storage.nodes.len() == call.cluster.nodes.len();
+    without_nulls(json!({
+        "storage": id,
+        "type": storage.kind,
+        "content": storage.content.join(","),
+        "shared": storage.shared.then_some(1),
+        "nodes": (!is_everywhere).then(|| storage.nodes.join(",")),
+        "path": storage.kind.holds_files().then(|| call.cluster.storages.root(id)),
+    }))
+}
+
+fn definitions(call: &mut Call<'_>) -> Result<Value> {
+    let all = call.cluster.storages.defined.iter();
+    let rows = all
+        .filter(|(id, _)| call.may(&format!("/storage/{id}"), STORAGE_READERS))
+        .map(|(id, storage)| definition_row(call, id, storage));
+    Ok(rows
+        .filter(|row| {
+            call.params
+                .get("type")
+                .is_none_or(|kind| row["type"] == kind)
+        })
+        .collect())
+}
+
+fn definition(call: &mut Call<'_>) -> Result<Value> {
+    let id = call.params.text("storage");
+    let storage = call.cluster.storages.defined.get(id);
+    let storage = storage.ok_or_else(|| Error::failed(format!("storage '{id}' does not exist")))?;
+    Ok(definition_row(call, id, storage))
 }

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::ha;
 use crate::proxmox::access::{Identity, ROOT};
 use crate::proxmox::cluster::Cluster;
 use crate::proxmox::error::{Result, ensure};
@@ -13,7 +12,7 @@ use crate::proxmox::router::{Call, Endpoint};
 use crate::proxmox::schema::{choice, flag, formatted, integer, text};
 use crate::proxmox::task::{TaskSpec, Worker};
 use crate::proxmox::wire::without_nulls;
-use crate::proxmox::{format, options, pending};
+use crate::proxmox::{format, options, pending, startup};
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
     let command = |tail, handler| {
@@ -35,7 +34,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
             choice("migration_type", "secure insecure"),
             text("targetstorage"),
             text("nets-host-mtu"),
-            flag("with-conntrack-state"),
+            flag("with-conntrack-state").since_9(),
         ]),
         command("/status/stop", stop)
             .takes(["skiplock", "keepActive", "overrule-shutdown"].map(flag))
@@ -138,7 +137,7 @@ fn request_state(call: &mut Call<'_>, kind: &'static str, state: &'static str) -
             if let Some(resource) = cluster.ha_resources.get_mut(&task.spec.vmid) {
                 resource.insert("state".into(), state.into());
             }
-            ha::enforce(cluster, task.spec.vmid)
+            cluster.enforce_ha(task.spec.vmid)
         })
     })
 }
@@ -149,28 +148,24 @@ pub(super) fn start_as(
     node: &str,
     vmid: Vmid,
 ) -> Result<()> {
-    let spec = TaskSpec {
-        kind: "qmstart",
-        node: node.to_owned(),
-        vmid,
-        user,
-        fate: None,
-    };
+    let spec = TaskSpec::unasked("qmstart", user, node, vmid);
     cluster.fork(spec, |task| boot(task, false)).map(drop)
 }
 
-pub(super) fn start_as_root(cluster: &mut Cluster, node: &str, vmid: Vmid) -> Result<()> {
+pub(in crate::proxmox) fn start_as_root(
+    cluster: &mut Cluster,
+    node: &str,
+    vmid: Vmid,
+) -> Result<()> {
     start_as(cluster, Identity::administrator(ROOT), node, vmid)
 }
 
-pub(super) fn stop_as_root(cluster: &mut Cluster, node: &str, vmid: Vmid) -> Result<()> {
-    let spec = TaskSpec {
-        kind: "qmshutdown",
-        node: node.to_owned(),
-        vmid,
-        user: Identity::administrator(ROOT),
-        fate: None,
-    };
+pub(in crate::proxmox) fn stop_as_root(
+    cluster: &mut Cluster,
+    node: &str,
+    vmid: Vmid,
+) -> Result<()> {
+    let spec = TaskSpec::unasked("qmshutdown", Identity::administrator(ROOT), node, vmid);
     cluster
         .fork(spec, |task| async move {
             power_off(&task, Manner::Forced, false).await
@@ -190,9 +185,9 @@ async fn boot(task: Worker, skips_lock: bool) -> Result<()> {
             guest.check_lock()?;
         }
         ensure!(!guest.is_running(), "VM {} already running", guest.vmid);
-        pending::apply(cluster, guest)?;
+        pending::apply(cluster, guest, |_| true)?;
         guest.cloud_init_image = guest.cloud_init_settings();
-        check_bootable(cluster, guest)?;
+        startup::check_bootable(cluster, guest)?;
         let wants_iothread = guest.drives().any(|(key, drive)| {
             options::family(key) == "scsi" && drive.option("iothread") == Some("1")
         });
@@ -218,29 +213,6 @@ async fn boot(task: Worker, skips_lock: bool) -> Result<()> {
     })
 }
 
-fn check_bootable(cluster: &Cluster, guest: &Guest) -> Result<()> {
-    let cores = cluster.nodes.get(&guest.node).map_or(0, |node| node.cores);
-    ensure!(
-        guest.cpus() <= cores,
-        "MAX {cores} vcpus allowed per VM on this node"
-    );
-    ensure!(
-        guest.flag("numa") || !guest.hot_plugs("memory"),
-        "NUMA needs to be enabled for memory hotplug"
-    );
-    let images = guest
-        .drives()
-        .filter(|(_, drive)| drive.storage().is_some())
-        .map(|(_, drive)| drive.file);
-    for volume in images.chain(guest.properties("cicustom").into_values()) {
-        cluster.storages.volume(&guest.node, &volume)?;
-    }
-    guest
-        .config
-        .iter()
-        .try_for_each(|(key, value)| pending::check_device(cluster, key, value))
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
     Polite,
@@ -264,7 +236,7 @@ async fn power_off(task: &Worker, manner: Manner, skips_lock: bool) -> Result<()
         ensure!(!resists, "VM quit/powerdown failed - got timeout");
         if guest.process.take().is_some() {
             // Upstream's clean-up after a stop applies pending changes and only logs what fails.
-            let _ = pending::apply(cluster, guest);
+            let _ = pending::apply(cluster, guest, |_| true);
         }
         Ok(())
     })

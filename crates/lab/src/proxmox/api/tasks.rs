@@ -76,7 +76,7 @@ fn describe(task: &Task) -> Value {
         "pstart": task.pid,
         "starttime": task.started,
         "type": task.spec.kind,
-        "id": task.spec.vmid.to_string(),
+        "id": task.spec.id,
         "user": user,
         "tokenid": token,
     })
@@ -129,7 +129,7 @@ fn index(call: &mut Call<'_>) -> Result<Value> {
         is_in_source
             && task.spec.node == call.node
             && (sees_all || owns(call, task))
-            && params.admits("vmid", &task.spec.vmid.to_string())
+            && params.admits("vmid", &task.spec.id)
             && params.admits("typefilter", task.spec.kind)
             && task
                 .spec

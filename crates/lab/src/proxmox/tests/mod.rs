@@ -1,8 +1,10 @@
 //! The lab as a client sees it, over HTTPS.
 
 mod config;
+mod content;
 mod faults;
 mod lifecycle;
+mod others;
 mod protocol;
 mod real_upstream;
 mod worlds;

@@ -9,6 +9,16 @@ use crate::proxmox::access::ROOT_PASSWORD;
 use crate::proxmox::router::ENDPOINTS;
 use crate::proxmox::schema::{Kind, Param};
 
+/// Written from upstream's source alone.
+const NOT_IN_THE_EXTRACT: [&str; 6] = [
+    "/cluster/ha/groups",
+    "/cluster/ha/rules",
+    "/cluster/ha/status/current",
+    "/nodes/{node}/query-url-metadata",
+    "/storage",
+    "/storage/{storage}",
+];
+
 fn path_in(variable: &str) -> PathBuf {
     env::var_os(variable)
         .unwrap_or_else(|| panic!("set {variable}"))
@@ -103,7 +113,10 @@ fn parameters_and_permissions_agree_with_the_published_schema() {
         .unwrap();
     let schema: Value = serde_json::from_str(&text).unwrap();
     let mut differences = Vec::new();
-    for endpoint in ENDPOINTS.iter() {
+    for endpoint in ENDPOINTS
+        .iter()
+        .filter(|it| !NOT_IN_THE_EXTRACT.contains(&it.path.as_str()))
+    {
         let name = format!("{} {}", endpoint.method, endpoint.path);
         let Some(upstream) = schema.get(&name) else {
             differences.push(format!("{name}: not upstream"));
@@ -115,6 +128,20 @@ fn parameters_and_permissions_agree_with_the_published_schema() {
             &upstream["parameters"]["properties"],
             &mut differences,
         );
+        let newer = endpoint.params.iter().filter(|param| param.since_9);
+        let newer: BTreeSet<_> = newer.map(|param| &param.name).collect();
+        let in_8 = json!([
+            (!newer.is_empty()).then_some(newer),
+            endpoint.privileges_in_8
+        ]);
+        if in_8
+            != json!([
+                upstream["parameters_absent_in_8"],
+                upstream["permissions_in_8"]["check"][2]
+            ])
+        {
+            differences.push(format!("{name}: version 8 is not {in_8}"));
+        }
         let check = &upstream["permissions"]["check"];
         let declared = if check[0] == "and" { &check[1] } else { check };
         let declared = (!declared.is_null()).then(|| [&declared[1], &declared[2]]);
