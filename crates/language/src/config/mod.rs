@@ -24,6 +24,7 @@ use underpin_functions::{Host, clean_path};
 
 use crate::address::ResourceAddress;
 use crate::diagnostic::{Diagnostic, Location, Report};
+use crate::syntax::Expr;
 
 pub(crate) use blocks::{
     Meta, ModuleCall, OutputBlock, Repetition, Resource, check_labels, refuse_leftovers,
@@ -136,6 +137,26 @@ impl Configuration {
         self.tree[branch]
             .caller
             .map(|(caller, call)| (caller, &self.tree[caller].module.calls[call]))
+    }
+
+    /// The `count` or `for_each` of the nearest call that leads to a branch and has one.
+    pub(crate) fn repetition_above(&self, branch: usize) -> Option<&Expr> {
+        std::iter::successors(self.call_of(branch), |(caller, _)| self.call_of(*caller))
+            .find_map(|(_, call)| call.meta.repetition.expression())
+    }
+
+    /// In a called module an empty block only stands for the caller's, unless it has an alias that
+    /// the caller does not pass.
+    pub(crate) fn configures(&self, branch: usize, block: &ProviderBlock) -> bool {
+        let Some((_, call)) = self.call_of(branch).filter(|_| block.is_empty()) else {
+            return true;
+        };
+        block.name.alias.is_some()
+            && !call
+                .providers
+                .iter()
+                .any(|(inner, _)| inner.is(&block.name))
+            && self.repetition_above(branch).is_none()
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn choose(
         };
         let mut blocks = configuration.tree[branch].module.providers.iter();
         if let Some(block) =
-            blocks.find(|block| fits(&block.name) && (branch == 0 || !block.is_empty()))
+            blocks.find(|block| fits(&block.name) && configuration.configures(branch, block))
         {
             let item = layouts[branch].names[&provider_item(&block.name)];
             return Ok(ProviderChoice {
@@ -165,10 +165,7 @@ pub(super) fn check_block(
         return Err(error.hint("give one of the two an `alias`").into());
     }
     // Removing an instance of such a module would take away the settings needed to destroy it.
-    let mut calls = std::iter::successors(configuration.call_of(branch), |(caller, _)| {
-        configuration.call_of(*caller)
-    });
-    match calls.find_map(|(_, call)| call.meta.repetition.expression()) {
+    match configuration.repetition_above(branch) {
         Some(repetition) if !block.is_empty() => {
             let error = block
                 .name

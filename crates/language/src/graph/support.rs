@@ -27,7 +27,7 @@ pub(super) fn report(configuration: &Configuration, schemas: &dyn Schemas, repor
     for (position, module) in modules().enumerate() {
         for block in &module.providers {
             let source = module.source_of(&block.name.local, root);
-            if (position == 0 || !block.is_empty())
+            if configuration.configures(position, block)
                 && schemas.provider(&source).is_none()
                 && providers.insert(source.clone())
             {

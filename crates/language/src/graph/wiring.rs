@@ -162,7 +162,7 @@ impl<'a> Wiring<'a> {
         self.uses(Uses::in_body(&block.body), &Repetition::Once);
         let source = self.source_of(&block.name);
         match self.schemas.provider(&source) {
-            _ if self.branch != 0 && block.is_empty() => {}
+            _ if !self.configuration.configures(self.branch, block) => {}
             Some(schema) => body::check(
                 &block.body,
                 schema,

@@ -301,7 +301,7 @@ impl Progress {
                 .module
                 .providers
                 .iter()
-                .filter(|block| position == 0 || !block.is_empty())
+                .filter(|block| configuration.configures(position, block))
             {
                 let source = branch
                     .module

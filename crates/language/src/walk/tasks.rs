@@ -172,15 +172,21 @@ impl Progress {
     }
 
     fn provider(&mut self, at: At, block: &ProviderBlock) -> Option<Value> {
-        if !at.path.is_root() && block.is_empty() {
-            return Some(Value::NULL);
-        }
         let source = at
             .declared
             .source_of(&block.name.local, at.setting.configuration.root());
+        let address = ProviderAddress {
+            source,
+            alias: block.name.alias.clone(),
+            module: at.path.clone(),
+        };
+        // It only stands for the caller's.
+        if block.is_empty() && !self.providers.contains_key(&address) {
+            return Some(Value::NULL);
+        }
         let scope = at.scope(&self.schedule, &at);
         let evaluator = &mut Evaluator::new(&scope);
-        let Some(schema) = at.setting.schemas.provider(&source) else {
+        let Some(schema) = at.setting.schemas.provider(&address.source) else {
             evaluate_without_schema(evaluator, &block.body, &mut self.report);
             return None;
         };
@@ -188,11 +194,7 @@ impl Progress {
         let value = decoded
             .map_err(|errors| errors.into_iter().for_each(|error| self.report.push(error)))
             .ok()?;
-        if let Some(settings) = self.providers.get_mut(&ProviderAddress {
-            source,
-            alias: block.name.alias.clone(),
-            module: at.path.clone(),
-        }) {
+        if let Some(settings) = self.providers.get_mut(&address) {
             settings.value = value;
         }
         Some(Value::NULL)
