@@ -180,7 +180,7 @@ fn a_workspace_is_a_stack_beside_the_default_one() {
     scene.write("main.tf", "resource \"terraform_data\" \"a\" {}\n");
     scene.run("workspace new ../up").exits(1).says("letters");
     scene.run("workspace new qa").exits(0);
-    scene.apply("").exits(0);
+    (scene.run("import terraform_data.a 7").exits(0)).says("1 imported");
     scene.run("stack list").exits(0).says("default@qa");
     scene.run("workspace select default").exits(0);
     scene.plan("").exits(2);

@@ -44,7 +44,8 @@ fn a_first_plan_is_saved_shown_and_applied_once() {
     scene.run("apply first").exits(0);
     scene.run("apply first").exits(1).says("stale");
     assert_eq!(scene.created().all("guests").len(), 1);
-    scene.plan("-var size=1").exits(0);
+    scene.plan("-var size=1 -out=empty").exits(0);
+    scene.run("apply empty").exits(0).says("No changes.");
 }
 
 #[test]

@@ -157,7 +157,13 @@ async fn attempt(
         if has_changes || exit != Exit::Success {
             markdown.run(&run, &report, Some(&plan));
             super::follow::conclude(&run, &report, exit);
+            if exit == Exit::Success {
+                terminal::print_result(&render::done_in_state(&plan));
+            }
         } else {
+            if matches!(source, Source::Saved(_)) {
+                terminal::print_result(&render::plan(&plan)?);
+            }
             terminal::diagnose(&report.warnings);
             markdown.plan(&plan);
         }

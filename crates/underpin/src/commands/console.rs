@@ -106,7 +106,7 @@ async fn next_expression(prompts: bool) -> Result<Option<String>> {
             "help" if text.is_empty() => terminal::tell(HELP),
             "" if text.is_empty() => {}
             "" if prompts => return Ok(Some(text)),
-            _ => text += &line,
+            _ => text += &line.replace("\r\n", "\n"),
         }
         if !text.is_empty() && !has_open_bracket(&text) {
             return Ok(Some(text.trim_end().to_owned()));

@@ -176,6 +176,27 @@ pub(super) fn literal(value: &Value) -> String {
     })
 }
 
+/// What a committed plan has done that no step of its run shows.
+pub(crate) fn done_in_state(plan: &pb::Plan) -> String {
+    let done = state_changes(plan).map(|(number, _, done)| format!("{number} {done}"));
+    match done.collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => none,
+        all => format!("In state: {all}.\n"),
+    }
+}
+
+/// How many of each kind there are, with its verb before and after the run.
+fn state_changes(plan: &pb::Plan) -> impl Iterator<Item = (usize, &str, &str)> {
+    let having = |test: fn(&Entry) -> bool| plan.entries.iter().filter(|it| test(it)).count();
+    let kinds = [
+        (having(|it| !it.imported.is_empty()), "import", "imported"),
+        (having(|it| !it.moved_from.is_empty()), "move", "moved"),
+        (having(|it| it.forgotten), "forget", "forgotten"),
+        (having(is_drift), "refresh", "refreshed"),
+    ];
+    kinds.into_iter().filter(|(number, ..)| *number > 0)
+}
+
 fn totals(plan: &pb::Plan) -> String {
     let unchanged = plan.unchanged as usize;
     if plan.entries.is_empty() && plan.outputs.is_empty() {
@@ -200,15 +221,8 @@ fn totals(plan: &pb::Plan) -> String {
         text += &format!("{replace} to replace, ");
     }
     text += &format!("{destroy} to destroy");
-    for (number, fate) in [
-        (having(&|entry| !entry.imported.is_empty()), "import"),
-        (having(&|entry| !entry.moved_from.is_empty()), "move"),
-        (having(&|entry| entry.forgotten), "forget"),
-        (having(&is_drift), "refresh"),
-    ] {
-        if number > 0 {
-            text += &format!(", {number} to {fate}");
-        }
+    for (number, verb, _) in state_changes(plan) {
+        text += &format!(", {number} to {verb}");
     }
     text += ".";
     if unchanged > 0 {
