@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -75,6 +75,27 @@ impl Vm {
     }
 }
 
+/// A network interface of the guest, as its agent reports it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Interface {
+    pub(crate) name: String,
+    pub(crate) mac: String,
+    pub(crate) addresses: Vec<IpAddr>,
+}
+
+impl Interface {
+    /// The addresses that another machine could use.
+    pub(crate) fn routable(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().copied().filter(|address| {
+            let is_link_local = match address {
+                IpAddr::V4(address) => address.is_link_local(),
+                IpAddr::V6(address) => address.is_unicast_link_local(),
+            };
+            !is_link_local && !address.is_loopback()
+        })
+    }
+}
+
 impl Client {
     pub(crate) async fn vm(&self, place: &Place) -> Result<Vm, Error> {
         #[derive(Default, Deserialize)]
@@ -129,19 +150,16 @@ impl Client {
         Ok(resource)
     }
 
-    /// The first routable IPv4 address that the guest agent reports for a network card.
-    pub(crate) async fn agent_ipv4(
-        &self,
-        place: &Place,
-        mac: &str,
-    ) -> Result<Option<Ipv4Addr>, Error> {
+    /// Asks the guest agent. The order is the guest's own.
+    pub(crate) async fn interfaces(&self, place: &Place) -> Result<Vec<Interface>, Error> {
         #[derive(Deserialize)]
         struct Reply {
-            result: Vec<Interface>,
+            result: Vec<Entry>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "kebab-case")]
-        struct Interface {
+        struct Entry {
+            name: String,
             hardware_address: String,
             ip_addresses: Vec<Address>,
         }
@@ -151,13 +169,27 @@ impl Client {
             ip_address: String,
         }
 
+        // Windows adds a zone to a link-local address, as in `fe80::1%6`.
+        let parse = |address: &Address| address.ip_address.split('%').next()?.parse().ok();
+        let interface = |entry: Entry| Interface {
+            addresses: entry.ip_addresses.iter().filter_map(parse).collect(),
+            name: entry.name,
+            mac: entry.hardware_address,
+        };
         let request = place.request(Method::GET, &["agent", "network-get-interfaces"]);
-        let interfaces = self.read::<Reply>(request).await?.result;
-        Ok(interfaces
-            .iter()
-            .filter(|interface| interface.hardware_address.eq_ignore_ascii_case(mac))
-            .flat_map(|interface| &interface.ip_addresses)
-            .filter_map(|address| address.ip_address.parse::<Ipv4Addr>().ok())
-            .find(|address| !address.is_loopback() && !address.is_link_local()))
+        let entries = self.read::<Reply>(request).await?.result;
+        Ok(entries.into_iter().map(interface).collect())
+    }
+
+    /// Where a volume's file is on a node.
+    pub(crate) async fn path_of(&self, node: &str, volume: &str) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Reply {
+            path: String,
+        }
+
+        let (storage, _) = volume.split_once(':').unwrap_or_default();
+        let request = Request::get(&["nodes", node, "storage", storage, "content", volume]);
+        Ok(self.read::<Reply>(request).await?.path)
     }
 }

@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 use underpin_executor::{Cells, Done, Failure, Marker, Outcome, Problem, Task, Tombstone};
 
-use super::owned::{Found, Operator, Owned, Proof, vanished};
-use super::{ids, update};
+use super::agent::await_addresses;
+use super::equip::equip;
+use super::goal::declared_fingerprint;
+use super::owned::{Found, Operator, Owned, PROTECTION, Proof, vanished};
+use super::{ids, images};
 use crate::Cluster;
-use crate::api::{Config, Method, Place, Request, Vm};
+use crate::api::{Method, Place, Request, Vm};
 use crate::model::{Baseline, Delta, Field, Live, Source, Spec};
 use crate::plan::{CreationPlan, Route};
-use crate::record::{Origin, Record};
+use crate::record::{Record, require_fingerprint};
 
 const DESCRIPTION_LIMIT: usize = 8192;
 /// How often other tools may beat us to an id before we give up.
@@ -22,9 +25,27 @@ struct Identity {
     /// A clone's task goes by its source's id and node.
     source: Option<Place>,
     fingerprint: Option<String>,
+    /// The one that the files give the VM instead.
+    new_fingerprint: Option<String>,
+    /// A clone inherits its template's protection, which we may have to lift for a moment.
+    #[serde(default)]
+    was_protected: bool,
+    #[serde(default)]
+    has_rebooted: bool,
 }
 
 impl Identity {
+    fn unproven(place: Place, source: Option<Place>) -> Identity {
+        Identity {
+            place,
+            source,
+            fingerprint: None,
+            new_fingerprint: None,
+            was_protected: false,
+            has_rebooted: false,
+        }
+    }
+
     /// Looks at the id, after any request that has reached Proxmox has run its course.
     async fn look<'a>(
         &self,
@@ -32,7 +53,9 @@ impl Identity {
         marker: &Marker,
     ) -> Result<Found<'a>, Failure> {
         let proof = match &self.fingerprint {
-            Some(fingerprint) => Proof::Fingerprint(fingerprint.clone()),
+            Some(old) => {
+                Proof::Fingerprints(self.new_fingerprint.iter().chain([old]).cloned().collect())
+            }
             None => {
                 operator
                     .client()
@@ -51,43 +74,36 @@ pub(super) async fn create(operator: Operator<'_>, task: &Task, cells: &Cells) -
     if let Some(problem) = problems.into_iter().find(Problem::is_error) {
         return Err(problem.into());
     }
-    let mut vm = bring_into_being(operator, task, cells, &spec).await?;
-    let fingerprint = vm.switch_to_fingerprint()?;
-    let source = task
-        .saved::<Identity>()?
-        .and_then(|identity| identity.source);
-    let identity = Identity {
+    let plan: CreationPlan = task.detail()?.unwrap_or_default();
+    let spec = spec.placed_on(plan.node.as_deref());
+    let skips_agent = plan.skips_agent;
+
+    let mut vm = bring_into_being(operator, task, cells, &spec, plan).await?;
+    let earlier = task.saved::<Option<Identity>>()?.flatten();
+    let new_fingerprint = declared_fingerprint(&spec);
+    let mut identity = Identity {
         place: vm.place.clone(),
-        source,
-        fingerprint: Some(fingerprint.clone()),
+        fingerprint: Some(vm.switch_to_fingerprint(new_fingerprint.clone())?),
+        new_fingerprint,
+        was_protected: vm.is_protected() || earlier.as_ref().is_some_and(|it| it.was_protected),
+        has_rebooted: earlier.as_ref().is_some_and(|it| it.has_rebooted),
+        source: earlier.and_then(|identity| identity.source),
     };
     task.checkpoint(&identity).await?;
 
     let spec = spec.for_id(Some(vm.place.id));
-    let pool = spec.text(&Field::Pool).map(str::to_owned);
-    let mut live = Live {
-        vm: vm.clone(),
-        pool,
-        ha: Config::new(),
-    };
-    update::configure(&mut vm, &live, &spec, Baseline::Creation).await?;
-    if let Some(node) = spec.text(&Field::Node) {
-        vm.migrate(node).await?;
-    }
-    live.vm = vm.clone();
-    let delta = Delta::between(&live, &spec, Baseline::Creation);
-    update::reshape_disks(&mut vm, &spec, &delta).await?;
-    if spec.starts {
+    let mut live = equip(&mut vm, &spec, identity.was_protected).await?;
+    if spec.reboots_once && live.running == Some(true) && !identity.has_rebooted {
+        // A guest that is still booting would not hear the request to shut down.
+        await_addresses(vm.client(), &live, &spec, false).await?;
+        vm.shut_down().await?;
+        identity.has_rebooted = true;
+        task.checkpoint(&identity).await?;
         vm.start().await?;
+        live.vm = vm.clone();
     }
-    if spec.speaks_of_ha() {
-        live.ha = delta.ha(&live);
-        vm.set_ha(&live.ha).await?;
-    }
-
-    live.vm = vm.clone();
-    let mut record = Record::new(&live, fingerprint, Origin::of(&spec));
-    record.address = update::await_address(&vm, &live, &spec).await?;
+    let mut record = Record::created(&live, require_fingerprint(&vm)?, &spec);
+    record.addresses = await_addresses(vm.client(), &live, &spec, skips_agent).await?;
     let object = record.object(dialect, &task.config, &live, &[]);
     Ok(Done::with(object).summary(vm.place.to_string()))
 }
@@ -98,9 +114,13 @@ async fn bring_into_being<'a>(
     task: &Task,
     cells: &Cells,
     spec: &Spec,
+    plan: CreationPlan,
 ) -> Result<Owned<'a>, Failure> {
-    let CreationPlan { route, spared_ids } = task.detail()?.unwrap_or_default();
-    let spared_ids = operator.cluster.spare_ids(spared_ids);
+    let spared_ids = operator.cluster.spare_ids(plan.spared_ids);
+    let route = match plan.route {
+        None => crate::plan::route_now(operator.cluster, spec).await?,
+        planned => planned,
+    };
     let node = route
         .as_ref()
         .map(|route| route.landing_node.as_str())
@@ -121,11 +141,10 @@ async fn bring_into_being<'a>(
             (Found::Absent, Some(identity)) => (identity, true),
             _ => {
                 let id = ids::take(operator.cluster, cells, spec.pinned_id(), &spared_ids).await?;
-                let identity = Identity {
-                    place: Place::new(node.unwrap_or_default(), id),
-                    source: route.as_ref().map(|route| route.source.clone()),
-                    fingerprint: None,
-                };
+                let identity = Identity::unproven(
+                    Place::new(node.unwrap_or_default(), id),
+                    route.as_ref().map(|route| route.source.clone()),
+                );
                 task.checkpoint(&identity).await?;
                 (identity, false)
             }
@@ -188,18 +207,20 @@ fn creating_request(
         // Everything at once, because Proxmox derives the boot order from this one request.
         (None, Source::Blank { .. }) => {
             let vm = Vm::settled(place.clone(), spec.blank_config());
-            let blank = Live {
-                vm,
-                pool: None,
-                ha: Config::new(),
-            };
+            let blank = Live::of(vm);
             let delta = Delta::between(
                 &blank,
                 &spec.clone().for_id(Some(place.id)),
                 Baseline::Creation,
             );
+            let mut config = delta.config;
+            // These disks follow, and a boot order may name only what is there.
+            config.retain(|slot, drive| images::among_isos(slot, drive).is_none());
+            if spec.images.keys().any(|slot| !config.contains_key(slot)) {
+                config.retain(|key, _| !key.starts_with("boot"));
+            }
             Request::new(Method::POST, &["nodes", &place.node, "qemu"])
-                .with_all(delta.config)
+                .with_all(config)
                 .with("vmid", place.id)
         }
         (None, _) => {
@@ -233,11 +254,7 @@ pub(crate) async fn sweep(
         return Ok(Vec::new());
     };
     // The VM that was kept has lost its marker, and only a marker counts here.
-    let identity = Identity {
-        place,
-        source,
-        fingerprint: None,
-    };
+    let identity = Identity::unproven(place, source);
     let found = identity
         .look(
             Operator {
@@ -255,8 +272,21 @@ async fn discard(found: Found<'_>) -> Result<Option<String>, Failure> {
         return Ok(None);
     };
     // A clone inherits its template's protection.
-    if vm.get("protection") == Some("1") {
-        vm.set("protection", Some("0")).await?;
+    if vm.is_protected() {
+        vm.set(PROTECTION, Some("0")).await?;
     }
-    vm.destroy().await.map(Some)
+    vm.destroy(true).await.map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_of_the_first_release_is_read() {
+        let stored = r#"{"place":{"node":"pve2","id":101},"source":null,"fingerprint":"f"}"#;
+        let identity: Identity = serde_json::from_str(stored).unwrap();
+        assert_eq!(identity.place, Place::new("pve2", 101));
+        assert!(identity.fingerprint.is_some() && !identity.was_protected);
+    }
 }

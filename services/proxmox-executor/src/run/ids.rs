@@ -1,6 +1,7 @@
 //! Choosing VM ids. None is used twice, so a late request of ours cannot hit a successor.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,8 @@ impl Used {
     }
 }
 
-/// Records `pinned` as used, or else the lowest free id that is neither used nor `spared`.
+/// Records `pinned` as used, or else a free id that is neither used nor `spared`: the lowest, unless
+/// the provider asks for a random one.
 pub(super) async fn take(
     cluster: &Cluster,
     cells: &Cells,
@@ -44,13 +46,23 @@ pub(super) async fn take(
     spared: &BTreeSet<VmId>,
 ) -> Result<VmId, Failure> {
     let client = &cluster.client;
-    let (lowest, mut taken) = match pinned {
-        Some(id) => (id, BTreeSet::new()),
-        None => (
-            client.next_id().await?,
-            client.resources().await?.guests.into_keys().collect(),
-        ),
-    };
+    let mut taken = BTreeSet::new();
+    let mut ranges = Vec::new();
+    if pinned.is_none() {
+        taken.extend(client.resources().await?.guests.into_keys());
+        ranges = match client
+            .connection
+            .random_ids
+            .clone()
+            .map(RangeInclusive::into_inner)
+        {
+            Some((first, last)) => {
+                let start = rand::random_range(first..=last.max(first));
+                vec![start..=last, first..=start]
+            }
+            None => vec![client.next_id().await?..=VmId::MAX],
+        };
+    }
     let damaged = |_| Problem::error("the store's list of used VM ids cannot be read");
     for _ in 0..TRIES {
         let cell = cells.get(&cluster.key("used-ids")).await?;
@@ -58,7 +70,7 @@ pub(super) async fn take(
         let used = used.transpose().map_err(damaged)?.unwrap_or_default();
         let is_fresh =
             |id: &VmId| !used.contains(*id) && !taken.contains(id) && !spared.contains(id);
-        let Some(id) = pinned.or_else(|| (lowest..=VmId::MAX).find(is_fresh)) else {
+        let Some(id) = pinned.or_else(|| ranges.iter().cloned().flatten().find(is_fresh)) else {
             break;
         };
         if pinned.is_none() && !client.is_free(id).await? {
@@ -71,8 +83,8 @@ pub(super) async fn take(
         }
     }
     Err(
-        Problem::error(format!("found no free VM id in {TRIES} tries"))
-            .hint("pin the VM's id")
+        Problem::error("found no VM id that is free and was never used")
+            .hint("pin the VM's id, or widen the range of ids")
             .into(),
     )
 }

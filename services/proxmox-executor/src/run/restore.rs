@@ -1,237 +1,128 @@
-//! What a VM was like before an update or a parking, and putting that back.
+//! Putting a VM back as it was before an update or a parking.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use underpin_executor::{Done, Failure, Impact, Outcome, Problem, Task};
 
-use super::owned::{Operator, Owned};
+use super::before::{Before, Cycle, Direction};
+use super::owned::{Operator, Owned, PROTECTION, cloud_init_drive};
 use crate::api::Config;
-use crate::model::{Delta, Field, Kind, Live, PASSWORD, Volume};
+use crate::model::{Kind, Volume};
 use crate::record::Record;
-
-/// How far a restart has come. A running VM alone cannot tell before from after.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Cycle {
-    #[default]
-    NotBegun,
-    Stopping,
-    Starting,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Direction {
-    Forward,
-    Back,
-}
-
-/// The checkpoint of an update or a parking.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Before {
-    current: Config,
-    pub(super) next: Config,
-    pub(super) running: bool,
-    node: String,
-    pool: Option<String>,
-    ha: Config,
-
-    /// What the step touches. Nothing else is put back.
-    pub(super) keys: BTreeSet<String>,
-    migrates: bool,
-    changes_pool: bool,
-    new_pool: Option<String>,
-    changes_ha: bool,
-    pub(super) readdresses: bool,
-
-    pub(super) forward: Cycle,
-    back: Cycle,
-    /// The volumes that the step made, noted by the undo before it detaches them.
-    allocated: BTreeSet<String>,
-}
-
-impl Before {
-    /// `password` is the one that we last set, which the VM shows only as a mask.
-    pub(super) fn of(live: &Live, running: bool, password: Option<&str>) -> Before {
-        let unmasked = |config: &Config| {
-            let mut config = config.clone();
-            if let Some((mask, password)) = config.get_mut(PASSWORD).zip(password) {
-                password.clone_into(mask);
-            }
-            config
-        };
-        Before {
-            current: unmasked(if running {
-                &live.vm.current
-            } else {
-                &live.vm.next
-            }),
-            next: unmasked(&live.vm.next),
-            running,
-            node: live.vm.place.node.clone(),
-            pool: live.pool.clone(),
-            ha: live.ha.clone(),
-            ..Before::default()
-        }
-    }
-
-    /// Adds to what earlier attempts have touched.
-    pub(super) fn cover(&mut self, live: &Live, delta: &Delta) {
-        self.keys.extend(delta.keys(live));
-        self.migrates |= delta.of(&Field::Node).is_some();
-        self.changes_ha |= delta.ha(live) != live.ha;
-        self.readdresses |= delta.readdresses();
-        if let Some(change) = delta.of(&Field::Pool) {
-            self.changes_pool = true;
-            self.new_pool = change.to.text().map(str::to_owned);
-        }
-    }
-
-    fn cycle(&mut self, direction: Direction) -> &mut Cycle {
-        match direction {
-            Direction::Forward => &mut self.forward,
-            Direction::Back => &mut self.back,
-        }
-    }
-
-    /// Stops and starts the VM once, however many attempts that takes.
-    pub(super) async fn restart(
-        &mut self,
-        vm: &mut Owned<'_>,
-        task: &Task,
-        direction: Direction,
-    ) -> Result<(), Failure> {
-        if *self.cycle(direction) != Cycle::Starting {
-            *self.cycle(direction) = Cycle::Stopping;
-            task.checkpoint(self).await?;
-            vm.shut_down().await?;
-            *self.cycle(direction) = Cycle::Starting;
-            task.checkpoint(self).await?;
-        }
-        vm.start().await
-    }
-
-    /// The touched keys, and those that change as a side effect.
-    fn keys_to_restore(&self) -> BTreeSet<String> {
-        let mut keys = self.keys.clone();
-        let affects_boot =
-            |key: &String| key == "boot" || matches!(Kind::of(key), Kind::Drive | Kind::Nic);
-        if keys.iter().any(affects_boot) {
-            keys.extend(["boot", "bootdisk"].map(str::to_owned));
-        }
-        if self.forward != Cycle::NotBegun {
-            // Our restart also applied what someone else had left pending.
-            let all = self.current.keys().chain(self.next.keys());
-            keys.extend(
-                all.filter(|key| self.current.get(*key) != self.next.get(*key))
-                    .cloned(),
-            );
-        }
-        keys
-    }
-
-    fn new_volumes(&self, vm: &Owned<'_>) -> BTreeSet<String> {
-        let old = Volume::all(&self.current).chain(Volume::all(&self.next));
-        let old: BTreeSet<String> = old.map(|volume| volume.id).collect();
-        let ours = Volume::all(&vm.next).filter(|it| it.is_disk() && self.keys.contains(&it.slot));
-        ours.map(|volume| volume.id)
-            .filter(|id| !old.contains(id))
-            .collect()
-    }
-}
 
 pub(super) async fn undo(operator: Operator<'_>, task: &Task) -> Outcome {
     let stored = task.stored()?;
     let Some(mut before) = task.saved::<Before>()? else {
         return Ok(Done::with(stored.clone()));
     };
-    let mut vm = operator.own(&Record::of(stored)?).await?;
-    let allocated = before.new_volumes(&vm);
-    if !allocated.is_subset(&before.allocated) {
-        before.allocated.extend(allocated);
-        task.checkpoint(&before).await?;
-    }
+    let mut vm = operator
+        .own(&Record::of(stored)?, before.new_fingerprint.clone())
+        .await?;
+    before.follow_volumes(&vm, task).await?;
+    note_what_must_go(&vm, task, &mut before).await?;
 
+    restore_membership(&mut vm, task, &mut before).await?;
+    restore_settings(&mut vm, task, &mut before).await?;
+    let protection = before
+        .next
+        .get(PROTECTION)
+        .filter(|_| before.keys.contains(PROTECTION));
+    vm.free(&before.allocated, protection.map(String::as_str))
+        .await?;
+    // Starting and stopping change the state that HA is asked for, so it comes last.
     if before.changes_ha {
         vm.set_ha(&before.ha).await?;
     }
+
+    let mut summary = vm.place.to_string();
+    for key in overtaken_keys(&before)
+        .iter()
+        .filter(|key| !vm.is_pending(key))
+    {
+        summary += &format!("; the change to `{key}` that was pending is now in effect");
+    }
+    Ok(Done::with(stored.clone()).summary(summary))
+}
+
+/// Once a new disk is detached, nothing else tells it from someone's unused one.
+async fn note_what_must_go(
+    vm: &Owned<'_>,
+    task: &Task,
+    before: &mut Before,
+) -> Result<(), Failure> {
+    let noted = (before.allocated.len(), before.keys.len());
+    let disks = before.new_disks(vm);
+    before
+        .allocated
+        .extend(disks.into_iter().map(|disk| disk.id));
+    let is_new_drive =
+        |key: &String| Kind::of(key).holds_volume() && !before.current.contains_key(key);
+    let removes_drives = !before.allocated.is_empty() || before.keys.iter().any(is_new_drive);
+    if removes_drives && before.next.get(PROTECTION).is_some_and(|it| it == "1") {
+        before.keys.insert(PROTECTION.to_owned());
+    }
+    if noted != (before.allocated.len(), before.keys.len()) {
+        task.checkpoint(before).await?;
+    }
+    Ok(())
+}
+
+async fn restore_membership(
+    vm: &mut Owned<'_>,
+    task: &Task,
+    before: &mut Before,
+) -> Result<(), Failure> {
+    if before.changes_ha {
+        // The group may keep the VM from its node. The state stays for now, lest HA act on it.
+        let actual = vm.client().ha_resource(&vm.place).await?;
+        if let Some(state) = actual.get("state") {
+            let mut interim = before.ha.clone();
+            interim
+                .entry("state".to_owned())
+                .and_modify(|it| it.clone_from(state));
+            vm.set_ha(&interim).await?;
+        }
+    }
     if before.changes_pool {
-        let pool = vm
-            .client()
-            .resources()
-            .await?
-            .pool_of(vm.place.id, before.new_pool.as_deref());
+        let resources = vm.client().resources().await?;
+        let pool = resources.pool_of(vm.place.id, before.new_pool.as_deref());
         vm.change_pool(pool.as_deref(), before.pool.as_deref())
             .await?;
     }
     if before.migrates {
-        vm.migrate(&before.node).await?;
+        let storage = |id: &String| id.split(':').next().unwrap_or_default().to_owned();
+        let storages: BTreeMap<_, _> = (before.first_ids.iter())
+            .map(|(now, first)| (storage(now), storage(first)))
+            .filter(|(now, first)| now != first)
+            .collect();
+        let node = before.node.clone();
+        before.migrate(vm, task, &node, &storages).await?;
     }
-    let keys = before.keys_to_restore();
-    put_back(&mut vm, &before.current, &keys).await?;
-    restore_power(&mut vm, task, &mut before, &keys).await?;
-    if before.next != before.current {
-        put_back(&mut vm, &before.next, &keys).await?;
-    }
-
-    let leftovers =
-        Volume::all(&vm.next).filter(|it| it.is_unused() && before.allocated.contains(&it.id));
-    let leftovers = leftovers.map(|volume| volume.slot).collect();
-    vm.configure(&Config::new(), &leftovers).await?;
-    Ok(Done::with(stored.clone()).summary(vm.place.to_string()))
+    Ok(())
 }
 
-async fn put_back(
-    vm: &mut Owned<'_>,
-    config: &Config,
-    keys: &BTreeSet<String>,
-) -> Result<(), Failure> {
-    let mut config = config.clone();
-    // A cloud-init drive is freed as it is detached, so it has to be made anew.
-    let cloud_init = Volume::all(&config).find(Volume::is_cloud_init);
-    if let Some(old) = cloud_init {
-        let like_it = |drive: &&String| {
-            Volume::parse(&old.slot, drive)
-                .is_some_and(|it| it.is_cloud_init() && it.storage() == old.storage())
-        };
-        let surviving = [&vm.next, &vm.current]
-            .into_iter()
-            .filter_map(|it| it.get(&old.slot))
-            .find(like_it);
-        let drive = surviving
-            .cloned()
-            .unwrap_or(format!("{}:cloudinit", old.storage()));
-        config.insert(old.slot, drive);
-    }
-    vm.configure(&config, keys).await?;
-    // Proxmox edits the boot order as drives come and go.
-    let boot = keys
-        .iter()
-        .filter(|key| key.starts_with("boot"))
-        .cloned()
-        .collect();
-    vm.configure(&config, &boot).await
-}
-
-async fn restore_power(
+/// The settings in effect, then the power, then what was pending.
+async fn restore_settings(
     vm: &mut Owned<'_>,
     task: &Task,
     before: &mut Before,
-    keys: &BTreeSet<String>,
 ) -> Result<(), Failure> {
     if !before.running {
-        // Only HA can have started it on our behalf.
-        return if before.changes_ha {
-            vm.shut_down().await
-        } else {
-            Ok(())
-        };
+        if before.new_power.is_some() || before.changes_ha {
+            vm.shut_down().await?;
+        }
+        return put_back(vm, &before.current, before).await;
     }
-    let runs_the_change =
-        before.forward == Cycle::Starting || keys.iter().any(|key| vm.is_pending(key));
-    if !runs_the_change && before.back == Cycle::NotBegun {
-        return vm.start().await;
+
+    // A stopped VM takes any change, so one that has booted with ours is stopped first.
+    let mut restarts = before.forward == Cycle::Starting || before.back != Cycle::NotBegun;
+    if !restarts {
+        put_back(vm, &before.current, before).await?;
+        restarts = touched_keys(before).iter().any(|key| vm.is_pending(key));
     }
-    if task.approved < Impact::Restart {
+    if !restarts {
+        vm.start().await?;
+    } else if task.approved < Impact::Restart && before.back == Cycle::NotBegun {
         let problem = Problem::error(format!(
             "{} needs a restart to return to its old settings",
             vm.place
@@ -239,6 +130,97 @@ async fn restore_power(
         return Err(problem
             .hint("stop and start it, then resume the run")
             .into());
+    } else {
+        before.stop(vm, task, Direction::Back).await?;
+        put_back(vm, &before.current, before).await?;
+        before.start_again(vm, task, Direction::Back).await?;
     }
-    before.restart(vm, task, Direction::Back).await
+    if before.next != before.current {
+        put_back(vm, &before.next, before).await?;
+    }
+    Ok(())
+}
+
+/// With those that change as a side effect.
+fn touched_keys(before: &Before) -> BTreeSet<String> {
+    let mut keys = before.keys.clone();
+    if keys
+        .iter()
+        .any(|key| key == "boot" || Kind::of(key).is_bootable())
+    {
+        keys.extend(["boot", "bootdisk"].map(str::to_owned));
+    }
+    keys
+}
+
+/// What someone had left pending, if we have stopped the VM and so applied it.
+fn overtaken_keys(before: &Before) -> BTreeSet<String> {
+    let was_stopped = before.forward != Cycle::NotBegun || before.back != Cycle::NotBegun;
+    let was_pending = |key: &&String| before.current.get(*key) != before.next.get(*key);
+    let all = before.current.keys().chain(before.next.keys());
+    all.filter(|key| was_stopped && was_pending(key))
+        .cloned()
+        .collect()
+}
+
+/// Someone's change that we may not write stays applied, which beats leaving the VM stopped.
+async fn put_back(vm: &mut Owned<'_>, config: &Config, before: &Before) -> Result<(), Failure> {
+    let touched = touched_keys(before);
+    let all = &touched | &overtaken_keys(before);
+    let is_forbidden = |failure: &Failure| {
+        let text = failure.to_string();
+        text.contains("only root can") || text.contains("Permission check failed")
+    };
+    match write(vm, config, &all).await {
+        Err(failure) if all != touched && is_forbidden(&failure) => {
+            write(vm, config, &touched).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// What the running guest refuses stays pending, where the caller sees it.
+async fn write(
+    vm: &mut Owned<'_>,
+    config: &Config,
+    keys: &BTreeSet<String>,
+) -> Result<(), Failure> {
+    // Proxmox edits the boot order as drives come and go, so that takes a second pass.
+    let mut second: BTreeSet<_> = keys
+        .iter()
+        .filter(|key| key.starts_with("boot"))
+        .cloned()
+        .collect();
+    second.extend(
+        cloud_init_drive(config)
+            .map(|it| it.slot)
+            .filter(|slot| keys.contains(slot)),
+    );
+    for keys in [keys, &second] {
+        vm.stage(&with_cloud_init_drive(vm, config), keys).await?;
+    }
+    Ok(())
+}
+
+/// A cloud-init drive is freed as it is detached. Then it has to be made before it can be named.
+fn with_cloud_init_drive(vm: &Owned<'_>, config: &Config) -> Config {
+    let mut config = config.clone();
+    let Some(old) = cloud_init_drive(&config) else {
+        return config;
+    };
+    let like_it = |it: &Volume| it.slot == old.slot && it.storage() == old.storage();
+    let surviving = [&vm.next, &vm.current].into_iter().find_map(|config| {
+        let drive = cloud_init_drive(config).filter(like_it)?;
+        Some((drive.id, config.get(&old.slot)?.clone()))
+    });
+    let drive = match surviving {
+        Some((id, _)) if id == old.id => return config,
+        Some((_, drive)) => drive,
+        None if old.format() == "raw" && !old.id.ends_with(".raw") => {
+            format!("{}:cloudinit", old.storage())
+        }
+        None => format!("{}:cloudinit,format={}", old.storage(), old.format()),
+    };
+    config.insert(old.slot, drive);
+    config
 }

@@ -1,5 +1,7 @@
 //! Every write of every operation, broken in every way, in turn.
 
+mod dialects;
+
 use futures::future::join_all;
 use underpin_lab::GuestStatus;
 
@@ -84,51 +86,111 @@ impl Course {
     }
 }
 
-/// A cluster with the VM, if any, that `operation` works on.
-async fn prepare(operation: Operation) -> (Bench, Option<Object>) {
-    let bench = Bench::new().await;
-    let body = (operation != Operation::Create).then(|| web(json!({"onboot": true})));
-    let stored = bench
-        .harness
-        .apply(&bench.subject(None, body))
-        .await
-        .unwrap();
-    (bench, stored)
+/// One operation on one VM, which `from` describes before and `to` after.
+#[derive(Clone)]
+struct Case {
+    dialect: &'static str,
+    /// Edits to the usual cluster.
+    cluster: Json,
+    operation: Operation,
+    from: Option<Json>,
+    to: Option<Json>,
 }
 
-/// Runs `operation` through every mishap at every write. `body` is what it is to bring about.
-async fn campaign(operation: Operation, body: Option<Json>, course: Course, done: fn(&Bench)) {
-    let body = &body;
-    let through = |mishap: Mishap| async move {
-        let (mut bench, mut stored) = prepare(operation).await;
-        for nth in 1.. {
-            let start = standing(&bench);
-            let mut step = bench.step(operation, stored.as_ref(), body.clone()).await;
-            let undo = course == Course::UndoResumed;
-            if undo {
-                bench.harness.run(&mut step).await.unwrap();
-            }
-            if !mishap.strikes(&bench, &mut step, undo, nth).await {
-                return assert!(nth > 1, "{mishap:?} never struck");
-            }
-            let outcome = bench.persist(&mut step, course != Course::Resumed).await;
-            let object = outcome
-                .unwrap_or_else(|failure| panic!("{mishap:?} at write {nth}: {failure}"))
-                .object;
-            bench.lab.settled().await;
-            if course != Course::Resumed {
-                assert_eq!(standing(&bench), start, "{mishap:?} at write {nth}");
-                continue;
-            }
-            done(&bench);
-            assert_eq!(bench.vm(100), start.guests[&100]);
-            if let Some((object, body)) = object.zip(body.clone()) {
-                bench.assert_settled(&object, body).await;
-            }
-            (bench, stored) = prepare(operation).await;
+impl Case {
+    fn of_web(operation: Operation, to: Option<Json>) -> Case {
+        Case {
+            dialect: "telmate-2",
+            cluster: json!({}),
+            operation,
+            from: (operation != Operation::Create).then(|| web(json!({"onboot": true}))),
+            to,
         }
-    };
-    join_all(course.mishaps().into_iter().map(through)).await;
+    }
+
+    fn subject(&self, bench: &Bench, stored: Option<&Object>, body: &Option<Json>) -> Subject {
+        let address = match self.dialect {
+            "bpg" => "proxmox_virtual_environment_vm.web",
+            _ => "proxmox_vm_qemu.web",
+        };
+        bench.harness.subject(address, stored, body.clone())
+    }
+
+    /// A cluster with the VM, if any, that the operation works on.
+    async fn prepare(&self) -> (Bench, Option<Object>) {
+        let mut bench = Bench::with(self.cluster.clone()).await;
+        let environment = bench.lab.environment();
+        bench.harness = Harness::new(crate::executor(), self.dialect, json!({}), environment);
+        let creation = self.subject(&bench, None, &self.from);
+        let stored = bench.harness.apply(&creation).await.unwrap();
+        (bench, stored)
+    }
+
+    async fn step(&self, bench: &Bench, stored: Option<&Object>) -> Step {
+        let subject = self.subject(bench, stored, &self.to);
+        let comparison = bench.harness.plan(&subject).await;
+        assert_eq!(comparison.first_error(), None);
+        let mut step = Step::new(self.operation, &subject, &comparison);
+        if self.operation == Operation::Finish {
+            let mut update = Step::new(Operation::Update, &subject, &comparison);
+            step.object = bench.harness.run(&mut update).await.unwrap().object;
+        }
+        step
+    }
+
+    /// Runs the operation through every mishap at every write. `done` judges its success.
+    async fn campaign(&self, course: Course, done: fn(&Bench)) {
+        let through = |mishap: Mishap| async move {
+            let (mut bench, mut stored) = self.prepare().await;
+            for nth in 1.. {
+                let mut step = self.step(&bench, stored.as_ref()).await;
+                let start = standing(&bench);
+                let at = format!("{course:?} after {mishap:?} at write {nth}");
+                let undo = course == Course::UndoResumed;
+                if undo {
+                    bench.harness.run(&mut step).await.unwrap();
+                }
+                if !mishap.strikes(&bench, &mut step, undo, nth).await {
+                    return assert!(nth > 1, "{mishap:?} never struck");
+                }
+                let outcome = bench.persist(&mut step, course != Course::Resumed).await;
+                let done_with = outcome.unwrap_or_else(|failure| panic!("{at}: {failure}"));
+                bench.lab.settled().await;
+                if course != Course::Resumed {
+                    assert_eq!(standing(&bench), start, "{at}");
+                    continue;
+                }
+                done(&bench);
+                assert_eq!(bench.vm(100), start.guests[&100]);
+                if let Some(object) = done_with.object.filter(|_| self.to.is_some()) {
+                    let again = self.subject(&bench, Some(&object), &self.to);
+                    let again = bench.harness.plan(&again).await;
+                    assert_eq!(
+                        (again.first_error(), &again.differences[..]),
+                        (None, &[][..]),
+                        "{at}"
+                    );
+                    assert_eq!(again.live.unwrap().attributes, object.attributes, "{at}");
+                }
+                (bench, stored) = self.prepare().await;
+            }
+        };
+        join_all(course.mishaps().into_iter().map(through)).await;
+    }
+
+    async fn survives_every_mishap(&self, done: fn(&Bench)) {
+        let courses = match self.operation {
+            Operation::Finish | Operation::Delete => vec![Course::Resumed],
+            _ => vec![Course::Resumed, Course::Undone, Course::UndoResumed],
+        };
+        join_all(courses.into_iter().map(|it| self.campaign(it, done))).await;
+    }
+}
+
+/// The volumes of the VM under test.
+fn volumes(bench: &Bench) -> Vec<String> {
+    let ids = bench.world().volumes.into_iter().map(|volume| volume.id);
+    ids.filter(|id| id.contains("-101-")).collect()
 }
 
 fn created(bench: &Bench) {
@@ -141,14 +203,7 @@ fn created(bench: &Bench) {
             .count(),
         1
     );
-    assert_eq!(
-        world
-            .volumes
-            .iter()
-            .filter(|volume| volume.id.contains("vm-101"))
-            .count(),
-        2
-    );
+    assert_eq!(volumes(bench).len(), 2);
     assert_eq!(
         (bench.vm(101).status, bench.vm(101).boots),
         (GuestStatus::Running, 1)
@@ -168,15 +223,7 @@ fn updated(bench: &Bench) {
         (GuestStatus::Running, 2, 0)
     );
     assert_eq!(bench.setting(101, "memory"), "2048");
-    assert_eq!(
-        bench
-            .world()
-            .volumes
-            .iter()
-            .filter(|volume| volume.id.contains("vm-101"))
-            .count(),
-        3
-    );
+    assert_eq!(volumes(bench).len(), 3);
 }
 
 fn parked(bench: &Bench) {
@@ -187,45 +234,40 @@ fn parked(bench: &Bench) {
     );
 }
 
-const COURSES: [Course; 3] = [Course::Resumed, Course::Undone, Course::UndoResumed];
-
 #[tokio::test]
 async fn a_create_survives_every_mishap() {
-    let body = web(json!({"clone": "guarded"}));
-    join_all(
-        COURSES.map(|course| campaign(Operation::Create, Some(body.clone()), course, created)),
-    )
-    .await;
+    let case = Case::of_web(Operation::Create, Some(web(json!({"clone": "guarded"}))));
+    case.survives_every_mishap(created).await;
 }
 
 #[tokio::test]
 async fn an_update_survives_every_mishap() {
-    join_all(COURSES.map(|course| campaign(Operation::Update, edited(), course, updated))).await;
+    Case::of_web(Operation::Update, edited())
+        .survives_every_mishap(updated)
+        .await;
 }
 
 #[tokio::test]
 async fn a_parking_survives_every_mishap() {
-    join_all(COURSES.map(|course| campaign(Operation::Park, None, course, parked))).await;
+    Case::of_web(Operation::Park, None)
+        .survives_every_mishap(parked)
+        .await;
 }
 
 #[tokio::test]
 async fn growing_and_deleting_survive_every_mishap() {
     let grown = web(json!({"onboot": true, "disk": disk("8G")}));
-    campaign(Operation::Finish, Some(grown), Course::Resumed, |bench| {
-        assert!(bench.setting(101, "virtio0").ends_with("size=8G"));
-    })
-    .await;
-    campaign(Operation::Delete, None, Course::Resumed, |bench| {
+    let has_grown = |bench: &Bench| assert!(bench.setting(101, "virtio0").ends_with("size=8G"));
+    Case::of_web(Operation::Finish, Some(grown))
+        .survives_every_mishap(has_grown)
+        .await;
+    let is_gone = |bench: &Bench| {
         assert!(!bench.world().guests.contains_key(&101));
-        assert!(
-            !bench
-                .world()
-                .volumes
-                .iter()
-                .any(|volume| volume.id.contains("vm-101"))
-        );
-    })
-    .await;
+        assert_eq!(volumes(bench), [""; 0]);
+    };
+    Case::of_web(Operation::Delete, None)
+        .survives_every_mishap(is_gone)
+        .await;
 }
 
 #[tokio::test]
