@@ -91,10 +91,8 @@ pub(super) const PET: Generator = Generator {
         };
         let prefix = config.get("prefix").as_str().filter(|it| !it.is_empty());
         let words = (0..count.unwrap_or(2)).rev().filter_map(word);
-        let parts: Vec<&str> = prefix
-            .into_iter()
-            .chain(words.map(|word| &word[..]))
-            .collect();
+        let mut parts = Vec::from_iter(prefix);
+        words.for_each(|word| parts.push(word));
         let separator = config.get("separator").as_str().unwrap_or_default();
         Ok(Value::object([("id", parts.join(separator).into())]))
     },
