@@ -1,17 +1,20 @@
 //! Which executor speaks for each provider, and in which dialect.
 
+mod choice;
+mod frozen;
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use semver::Version;
 use underpin_bus::{Bus, Peer};
-use underpin_language::{Mode, ProviderRequirement, ProviderSource, Schemas};
+use underpin_language::{Configuration, Mode, ProviderSource, Schemas};
 use underpin_proto as pb;
 use underpin_values::Schema;
 
 use crate::{Options, diagnostics};
+pub(crate) use choice::speaks_for;
 
 /// Executors are asked afresh for each evaluation, so that one can be upgraded on its own.
 pub(crate) struct Catalog {
@@ -27,6 +30,7 @@ pub(crate) struct StoredDialect {
     pub(crate) dialect: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Dialect {
     pub(crate) executor: String,
     pub(crate) name: String,
@@ -39,14 +43,16 @@ pub(crate) struct Dialect {
 }
 
 /// The dialect of each provider of one configuration.
+#[derive(Clone)]
 pub(crate) struct Dialects {
     chosen: HashMap<ProviderSource, Dialect>,
+    frozen: HashMap<ProviderSource, Dialect>,
     /// About providers and versions that no executor offers. The files can be checked all the same.
     pub(crate) complaints: Vec<pb::Diagnostic>,
 }
 
 /// A dialect, and the executor that described it.
-type Offer = (String, pb::Dialect);
+pub(crate) type Offer = (String, pb::Dialect);
 
 impl Catalog {
     pub(crate) fn new(bus: &Bus, options: &Options) -> Self {
@@ -59,9 +65,10 @@ impl Catalog {
 
     pub(crate) async fn choose(
         &self,
-        required: &[ProviderRequirement],
+        configuration: &Configuration,
         stored: &HashMap<ProviderSource, StoredDialect>,
     ) -> Result<Dialects, Vec<pb::Diagnostic>> {
+        let required = configuration.providers();
         let sources = required
             .iter()
             .map(|each| &each.source)
@@ -84,12 +91,22 @@ impl Catalog {
         }
         let mut complaints = Vec::new();
         for requirement in required {
-            match pick(requirement, &offers) {
-                Ok(offer) => drop(choices.insert(&requirement.source, offer)),
-                Err(complaint) => {
-                    complaints.push(diagnostics::at(Some(&requirement.location), complaint))
+            let source = &requirement.source;
+            let speaks = |(_, dialect): &&Offer| speaks_for(dialect, source.as_str());
+            let complaint = if offers.iter().any(|offer| speaks(&offer)) {
+                let candidates = offers.iter().filter(speaks);
+                match choice::pick(configuration, requirement, candidates, stored.get(source)) {
+                    Ok(choice) => {
+                        choices.insert(source, choice.offer);
+                        choice.caveat
+                    }
+                    Err(complaint) => Some(complaint),
                 }
-            }
+            } else {
+                Some(unsupported_provider(source.as_str(), &offers))
+            };
+            let place = Some(&requirement.location);
+            complaints.extend(complaint.map(|it| diagnostics::at(place, it)));
         }
         let dialects = choices
             .into_iter()
@@ -97,12 +114,13 @@ impl Catalog {
         let chosen = dialects.collect::<Result<_, _>>();
         Ok(Dialects {
             chosen: chosen.map_err(|problem| vec![problem])?,
+            frozen: HashMap::new(),
             complaints,
         })
     }
 
     /// Listens only until every source is spoken for, so an absent executor delays no one else.
-    async fn offers(&self, sources: &[String]) -> Result<Vec<Offer>, Vec<pb::Diagnostic>> {
+    pub(crate) async fn offers(&self, sources: &[String]) -> Result<Vec<Offer>, Vec<pb::Diagnostic>> {
         let mut replies = FuturesUnordered::new();
         for executor in &self.executors {
             replies.push(async move {
@@ -120,7 +138,7 @@ impl Catalog {
         while !sources.iter().all(|source| {
             offers
                 .iter()
-                .any(|(_, dialect)| dialect.sources.contains(source))
+                .any(|(_, dialect)| speaks_for(dialect, source))
         }) {
             match replies.next().await {
                 Some((executor, Ok(reply))) => {
@@ -143,60 +161,12 @@ impl Catalog {
     }
 }
 
-/// The dialect of the locked version, or else the newest that the constraints allow.
-fn pick<'a>(
-    requirement: &ProviderRequirement,
-    offers: &'a [Offer],
-) -> Result<&'a Offer, pb::Diagnostic> {
-    let source = requirement.source.to_string();
-    let mut candidates = Vec::new();
-    for offer in offers
-        .iter()
-        .filter(|(_, dialect)| dialect.sources.contains(&source))
-    {
-        candidates.push((versions(&offer.1)?, offer));
-    }
-    if candidates.is_empty() {
-        return Err(unsupported_provider(&source, offers));
-    }
-    candidates.sort_by(|(a, _), (b, _)| a.start.cmp(&b.start));
-    let fitting = candidates
-        .iter()
-        .rfind(|(range, _)| match &requirement.locked {
-            // A release candidate of 3.0.0 speaks the dialect of 3, though it sorts before it.
-            Some(locked) => range.contains(&Version::new(locked.major, locked.minor, locked.patch)),
-            None => requirement.allows_any(range.clone()),
-        });
-    fitting.map(|(_, offer)| *offer).ok_or_else(|| {
-        let supported: Vec<_> = candidates
-            .iter()
-            .map(|(_, (_, dialect))| describe_versions(dialect))
-            .collect();
-        let (summary, hint) = match &requirement.locked {
-            Some(locked) => (
-                format!("version {locked} of provider `{source}` is not supported"),
-                "lock a supported version in .terraform.lock.hcl",
-            ),
-            None => (
-                format!("no supported version of provider `{source}` meets the constraints"),
-                "allow a supported version in `required_providers`",
-            ),
-        };
-        pb::Diagnostic::error(summary)
-            .with_detail(format!("Supported: {}.", supported.join("; ")))
-            .with_hint(hint)
-    })
-}
-
 fn pick_stored<'a>(
     source: &ProviderSource,
     stored: &StoredDialect,
     offers: &'a [Offer],
 ) -> Result<&'a Offer, pb::Diagnostic> {
-    let is_it = |(executor, dialect): &&Offer| {
-        *executor == stored.executor && dialect.name == stored.dialect
-    };
-    offers.iter().find(is_it).ok_or_else(|| {
+    offers.iter().find(|offer| stored.is(offer)).ok_or_else(|| {
         pb::Diagnostic::error(format!(
             "state holds objects of provider `{source}`, which no executor offers"
         ))
@@ -207,32 +177,11 @@ fn pick_stored<'a>(
     })
 }
 
-fn versions(dialect: &pb::Dialect) -> Result<std::ops::Range<Version>, pb::Diagnostic> {
-    let bound = |text: &str, unbounded: u64| match text {
-        "" => Ok(Version::new(unbounded, 0, 0)),
-        text => Version::parse(text)
-            .map_err(|error| diagnostics::malformed("a dialect's version", error)),
-    };
-    Ok(bound(&dialect.from_version, 0)?..bound(&dialect.until_version, u32::MAX.into())?)
-}
-
-fn describe_versions(dialect: &pb::Dialect) -> String {
-    match (
-        dialect.from_version.as_str(),
-        dialect.until_version.as_str(),
-    ) {
-        ("", "") => "any version".to_owned(),
-        ("", until) => format!("< {until}"),
-        (from, "") => format!(">= {from}"),
-        (from, until) => format!(">= {from}, < {until}"),
-    }
-}
-
 /// Only a warning: each use of the provider is an error of its own, and files may name one in vain.
 fn unsupported_provider(source: &str, offers: &[Offer]) -> pb::Diagnostic {
     let mut known: Vec<&str> = offers
         .iter()
-        .flat_map(|(_, dialect)| &dialect.sources)
+        .filter_map(|(_, dialect)| dialect.sources.first())
         .map(String::as_str)
         .collect();
     known.sort_unstable();
@@ -248,6 +197,12 @@ fn unsupported_provider(source: &str, offers: &[Offer]) -> pb::Diagnostic {
     pb::Diagnostic::warning(format!("provider `{source}` is not supported"))
         .with_detail(format!("Supported: {}.", known.join(", ")))
         .with_hint(hint)
+}
+
+impl StoredDialect {
+    fn is(&self, (executor, dialect): &Offer) -> bool {
+        *executor == self.executor && dialect.name == self.dialect
+    }
 }
 
 impl Dialect {
@@ -295,11 +250,12 @@ impl Dialects {
 
 impl Schemas for Dialects {
     fn provider(&self, source: &ProviderSource) -> Option<&Schema> {
-        Some(&self.get(source)?.settings)
+        Some(&self.get(source).or(self.frozen.get(source))?.settings)
     }
 
     fn resource(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Option<&Schema> {
-        self.get(source)?.types(mode).get(type_name)
+        let mut dialects = self.get(source).into_iter().chain(self.frozen.get(source));
+        dialects.find_map(|dialect| dialect.types(mode).get(type_name))
     }
 
     fn type_names(&self, source: &ProviderSource, mode: Mode) -> Vec<&str> {

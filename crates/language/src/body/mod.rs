@@ -2,6 +2,7 @@
 
 mod check;
 mod decode;
+mod fit;
 mod lifecycle;
 mod provisioners;
 

@@ -35,6 +35,11 @@ impl ProviderRequirement {
         self.constraints.allow(version)
     }
 
+    /// The version that the constraints name exactly.
+    pub fn pinned(&self) -> Option<&Version> {
+        self.constraints.pinned()
+    }
+
     /// Whether the constraints allow some version in the range.
     pub fn allows_any(&self, range: Range<Version>) -> bool {
         self.constraints.allow_any(&range)

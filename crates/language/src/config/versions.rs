@@ -64,6 +64,12 @@ impl Constraints {
             .max()
     }
 
+    /// The one version that is asked for, if the other constraints admit it.
+    pub(super) fn pinned(&self) -> Option<&Version> {
+        let exact = self.0.iter().find(|it| matches!(it.operator, "=" | ""))?;
+        Some(&exact.version).filter(|version| self.allow(version))
+    }
+
     pub(super) fn allow(&self, version: &Version) -> bool {
         self.0.iter().all(|constraint| constraint.allows(version))
     }

@@ -1,55 +1,106 @@
-//! The vocabulary of the `telmate/proxmox` provider before version 3.
+//! The vocabulary of the `telmate/proxmox` provider.
 
-mod arguments;
+mod argument;
 mod attributes;
-mod lower;
+mod lowering;
 mod provider;
+mod v2;
+mod v3;
 
-pub(crate) use provider::{NAMESAKES, connection};
+use underpin_executor::{Dialect, Problem, Settings};
+use underpin_values::{Schema, Value};
 
-use underpin_executor::Dialect;
-use underpin_values::Value;
+use crate::api::{Connection, Place};
+use crate::dialect::Vocabulary;
+use crate::model::{Outlook, Spec};
 
 const VM: &str = "proxmox_vm_qemu";
 
-/// The provider changed a few defaults in 2.9.12, and a new VM gets those of its version.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Telmate {
+    Two(Release),
+    Three(Release),
+}
+
+/// Both major versions changed some defaults midway, and a new VM gets those of its release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Release {
     Early,
     Late,
 }
 
 impl Telmate {
-    pub(crate) const ALL: [Telmate; 2] = [Telmate::Early, Telmate::Late];
-
-    pub(crate) fn named(name: &str) -> Telmate {
-        if name == Telmate::Early.name() {
-            Telmate::Early
-        } else {
-            Telmate::Late
-        }
-    }
-
-    fn name(self) -> &'static str {
+    fn schema(self) -> Schema {
         match self {
-            Telmate::Early => "telmate-2-early",
-            Telmate::Late => "telmate-2",
+            Telmate::Two(release) => v2::schema(release),
+            Telmate::Three(release) => v3::schema(release),
+        }
+    }
+}
+
+impl Vocabulary for Telmate {
+    fn name(&self) -> &'static str {
+        match self {
+            Telmate::Two(Release::Early) => "telmate-2-early",
+            Telmate::Two(Release::Late) => "telmate-2",
+            Telmate::Three(Release::Early) => "telmate-3-early",
+            Telmate::Three(Release::Late) => "telmate-3",
         }
     }
 
-    /// A resource that declares nothing.
-    pub(crate) fn empty_body(self) -> Value {
-        arguments::schema(self).empty_value()
+    fn describe(&self) -> Dialect {
+        let (from, until) = match self {
+            Telmate::Two(Release::Early) => ("", "2.9.12"),
+            Telmate::Two(Release::Late) => ("2.9.12", "3.0.0"),
+            Telmate::Three(Release::Early) => ("3.0.0-rc1", "3.0.1-rc6"),
+            Telmate::Three(Release::Late) => ("3.0.1-rc6", ""),
+        };
+        provider::with_settings(Dialect::new(self.name()), *self)
+            .source("telmate/proxmox")
+            .source("terraform-for-proxmox/proxmox")
+            .source("thegameprofi/proxmox")
+            .versions(from, until)
+            .resource(VM, self.schema())
     }
 
-    pub(crate) fn dialect(self) -> Dialect {
-        let (from, until) = match self {
-            Telmate::Early => ("", "2.9.12"),
-            Telmate::Late => ("2.9.12", "3.0.0"),
-        };
-        provider::with_settings(Dialect::new(self.name()))
-            .source("telmate/proxmox")
-            .versions(from, until)
-            .resource(VM, arguments::schema(self))
+    fn vm_type(&self) -> &'static str {
+        VM
+    }
+
+    fn connection(&self, settings: &Settings) -> Result<Connection, Problem> {
+        provider::connection(settings)
+    }
+
+    fn lower(&self, body: &Value) -> (Spec, Vec<Problem>) {
+        match *self {
+            Telmate::Two(release) => v2::lower(release, body),
+            Telmate::Three(release) => v3::lower(release, body),
+        }
+    }
+
+    fn attributes(&self, body: &Value, outlook: &Outlook<'_>) -> Value {
+        attributes::of(body, outlook)
+    }
+
+    fn address_attributes(&self) -> &'static [&'static str] {
+        &[
+            "default_ipv4_address",
+            "default_ipv6_address",
+            "ssh_host",
+            "ssh_port",
+        ]
+    }
+
+    fn empty_body(&self) -> Value {
+        self.schema().empty_value()
+    }
+
+    fn import_id(&self, place: &Place) -> String {
+        format!("{}/qemu/{}", place.node, place.id)
+    }
+
+    fn no_source(&self) -> Problem {
+        Problem::error("nothing says how to make this VM")
+            .hint("set `clone` to a template's name, `iso` to an image, or `pxe = true`")
     }
 }

@@ -7,12 +7,11 @@ use underpin_executor::{Dialect, Problem, Settings};
 use underpin_values::{Schema, Type};
 use url::Url;
 
+use super::Telmate;
 use crate::api::{Connection, Login};
+use crate::dialect::NAMESAKES;
 
-/// Lists the names that a VM may take although another guest has them.
-pub(crate) const NAMESAKES: &str = "UNDERPIN_PROXMOX_NAMESAKES";
-
-pub(super) fn with_settings(mut dialect: Dialect) -> Dialect {
+pub(super) fn with_settings(mut dialect: Dialect, telmate: Telmate) -> Dialect {
     let settings = [
         ("pm_api_url", Type::String, Some("PM_API_URL")),
         ("pm_api_token_id", Type::String, Some("PM_API_TOKEN_ID")),
@@ -43,6 +42,12 @@ pub(super) fn with_settings(mut dialect: Dialect) -> Dialect {
             dialect = dialect.variable(name, variable);
         }
     }
+    if let Telmate::Three(_) = telmate {
+        // A plan always checks the privileges that its own steps need, and no others.
+        schema = schema
+            .optional("pm_minimum_permission_check", Type::Bool)
+            .optional("pm_minimum_permission_list", Type::list(Type::String));
+    }
     let secrets = [
         "pm_api_token_secret",
         "pm_password",
@@ -62,14 +67,15 @@ pub(super) fn with_settings(mut dialect: Dialect) -> Dialect {
 }
 
 pub(crate) fn connection(settings: &Settings) -> Result<Connection, Problem> {
+    let url = url(settings.require("pm_api_url")?)?;
+    let login = login(settings)?;
     Ok(Connection {
-        url: url(settings.require("pm_api_url")?)?,
-        login: login(settings)?,
         insecure: settings.get("pm_tls_insecure").as_bool().unwrap_or(false),
         proxy: settings.text("pm_proxy_server").map(str::to_owned),
         headers: headers(settings.text("pm_http_headers"))?,
         task_timeout: Duration::from_secs(positive(settings, "pm_timeout", 1200)?.into()),
         parallel: positive(settings, "pm_parallel", 4)?,
+        ..Connection::new(url, login)
     })
 }
 
