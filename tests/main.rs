@@ -1,10 +1,14 @@
 //! Tests of the real binary, judged by what the target systems hold afterwards.
 
+mod adoption;
 mod backups;
+mod bpg;
 mod campaigns;
 mod commands;
 mod configurations;
+mod day_two;
 mod doctor;
+mod drawn;
 mod guards;
 mod inventory;
 mod local;
@@ -39,6 +43,7 @@ mod saved_plans;
 mod stacks;
 mod support;
 mod telemetry;
+mod telmate;
 mod transactions;
 mod ui;
 mod vcd_campaigns;

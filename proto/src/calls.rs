@@ -54,6 +54,8 @@ calls! {
     "history": HistoryRequest => HistoryReply,
     "show": ShowRequest => ShowReply,
     "forget": ForgetRequest => ForgetReply,
+    "import-state": ImportStateRequest => ImportStateReply,
+    "pull-state": PullStateRequest => PullStateReply,
     "checkup": CheckupRequest => CheckupReply,
     "sweep-stack": SweepStackRequest => SweepStackReply,
 

@@ -84,6 +84,16 @@ impl Resource {
         self.key.as_ref().map_or("", |key| &key.address)
     }
 
+    /// It came from Terraform's state, and no executor runs its type.
+    pub fn is_frozen(&self) -> bool {
+        self.inherited.is_some() && self.executor.is_empty()
+    }
+
+    /// It came from Terraform's state, and no executor has found its object yet.
+    pub fn is_unrecognised(&self) -> bool {
+        self.inherited.as_ref().is_some_and(|it| it.unrecognised)
+    }
+
     pub fn is_deposed(&self) -> bool {
         self.key.as_ref().is_some_and(|key| !key.deposed.is_empty())
     }

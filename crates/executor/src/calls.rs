@@ -3,7 +3,7 @@
 use crate::checkup::check_targets;
 use crate::service::{Planning, Provider, Service};
 use crate::wire::{self, diagnostics};
-use crate::{Comparison, Moved, Problem, Subject};
+use crate::{Comparison, Inherited, Moved, Presence, Problem, Recognition, Subject};
 use std::sync::Arc;
 use underpin_bus::Router;
 use underpin_proto as pb;
@@ -155,6 +155,9 @@ async fn import(
     request: pb::ImportRequest,
 ) -> Result<pb::ImportReply, Problem> {
     let service = services.of(&request.provider)?;
+    if let Some(stored) = &request.inherited {
+        return inherit(service, &request, stored).await;
+    }
     let config = wire::value(&request.config)?;
     let connection = service.connect(&wire::provider(&request.provider)?).await?;
     let object = connection
@@ -162,8 +165,47 @@ async fn import(
         .await?;
     Ok(pb::ImportReply {
         object: Some(object.into()),
-        diagnostics: Vec::new(),
+        ..Default::default()
     })
+}
+
+async fn inherit(
+    service: &Service,
+    request: &pb::ImportRequest,
+    stored: &pb::Object,
+) -> Result<pb::ImportReply, Problem> {
+    let (provider, type_name) = (wire::provider(&request.provider)?, &request.r#type);
+    let name = match request.inherited_dialect.as_str() {
+        "" => &provider.dialect,
+        former => former,
+    };
+    let dialect = service.dialects.iter().find(|each| each.name == name);
+    let (dialect, schema) = dialect
+        .and_then(|dialect| Some((dialect, dialect.resources.get(type_name)?)))
+        .ok_or_else(|| Problem::error(format!("this release does not support `{type_name}`")))?;
+    let inherited = Inherited::new(
+        name,
+        type_name,
+        schema,
+        stored.schema_version,
+        wire::value(&stored.attributes)?,
+        wire::value(&request.config)?,
+    );
+    let connection = service.connect(&provider).await?;
+    let mut reply = pb::ImportReply::default();
+    match connection.inherit(dialect, &inherited).await? {
+        Recognition::Found(object) => reply.object = Some(object.into()),
+        Recognition::Absent => reply.set_presence(Presence::Absent),
+        Recognition::Foreign(evidence) => {
+            let problem = Problem::warning("its object is gone, and something else now has its id")
+                .detail(format!(
+                    "{evidence}. That one is not ours, and is left alone."
+                ));
+            reply.set_presence(Presence::Foreign);
+            reply.diagnostics = diagnostics([problem], "");
+        }
+    }
+    Ok(reply)
 }
 
 async fn sweep(service: &Service, request: pb::SweepRequest) -> Result<pb::SweepReply, Problem> {

@@ -16,6 +16,21 @@ pub struct Subject {
     pub config: Option<Value>,
     pub ignored: Ignored,
     pub force_replace: bool,
+    pub referenced: Referenced,
+}
+
+/// The attributes of an instance that the files read. By default, all.
+#[derive(Clone, Debug, Default)]
+pub struct Referenced(pub(crate) Option<Vec<String>>);
+
+impl Referenced {
+    pub fn only(attributes: &[&str]) -> Self {
+        Self(Some(attributes.iter().map(|&name| name.into()).collect()))
+    }
+
+    pub fn includes(&self, attribute: &str) -> bool {
+        (self.0.as_ref()).is_none_or(|names| names.iter().any(|name| name == attribute))
+    }
 }
 
 /// A resource's `ignore_changes`.

@@ -4,8 +4,9 @@ use crate::secrets::Secrets;
 use crate::service::{Planning, Recent};
 use crate::session::Memory;
 use crate::{
-    Action, Cells, Comparison, Dialect, Done, Failure, Impact, Job, Moved, Object, Operation,
-    Outcome, Presence, Problem, Query, Session, Settings, Subject, Target, Task, Tombstone,
+    Action, Cells, Comparison, Dialect, Done, Failure, Impact, Inherited, Job, Moved, Object,
+    Operation, Outcome, Presence, Problem, Query, Recognition, Session, Settings, Subject, Target,
+    Task, Tombstone,
 };
 use futures::FutureExt;
 use std::panic::AssertUnwindSafe;
@@ -171,6 +172,28 @@ impl Connection {
         Ok(object)
     }
 
+    /// `dialect` is the one that has the object's type.
+    pub(crate) async fn inherit(
+        &self,
+        dialect: &Dialect,
+        inherited: &Inherited,
+    ) -> Result<Recognition, Problem> {
+        let secrets = self.secrets.and(&inherited.config).and(&inherited.raw);
+        let recognised = self.target.inherit(inherited).await;
+        let mut recognition = recognised.map_err(|problem| secrets.scrubbed(problem))?;
+        match &mut recognition {
+            Recognition::Found(object) => {
+                let marks = inherited.raw.sensitive_paths();
+                object.attributes = object.attributes.clone().marked_at(&marks);
+                dialect.stamp(object, &inherited.type_name, &inherited.declared);
+                object.target.clone_from(&self.endpoint);
+            }
+            Recognition::Foreign(evidence) => secrets.scrub(evidence),
+            Recognition::Absent => {}
+        }
+        Ok(recognition)
+    }
+
     pub(crate) async fn convert(&self, moved: &Moved) -> Result<Object, Problem> {
         let secrets = self.secrets.and(&moved.stored.attributes);
         let converted = self.target.convert(moved).await;
@@ -268,6 +291,7 @@ impl Connection {
             config: Some(task.config.clone()),
             ignored: task.ignored.clone(),
             force_replace: false,
+            referenced: task.referenced.clone(),
         };
         let subjects: Vec<_> = job
             .tasks

@@ -1,7 +1,8 @@
 //! The two traits that an executor implements.
 
 use crate::{
-    Cells, Comparison, Dialect, Job, Marker, Object, Outcome, Problem, Session, Settings, Subject,
+    Cells, Comparison, Dialect, Inherited, Job, Marker, Object, Outcome, Problem, Recognition,
+    Session, Settings, Subject,
 };
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -96,6 +97,13 @@ pub trait Target: Send + Sync + 'static {
 
     /// Adopts the object with this id. `config` is null if the files do not declare it. Never writes.
     async fn import(&self, type_name: &str, id: &str, config: &Value) -> Result<Object, Problem>;
+
+    /// Finds the object that Terraform's state describes. Never writes.
+    ///
+    /// By default its attributes are stored without private data, for `compare` to check.
+    async fn inherit(&self, inherited: &Inherited) -> Result<Recognition, Problem> {
+        Ok(inherited.as_it_is())
+    }
 
     /// Restates an object that a `moved` block gives another type or dialect. Never writes.
     async fn convert(&self, moved: &Moved) -> Result<Object, Problem> {

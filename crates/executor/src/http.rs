@@ -56,7 +56,21 @@ pub struct Client {
 impl Client {
     /// A client for the server at `url`.
     pub fn new(url: &Url, options: Options<'_>) -> Result<Self, Problem> {
-        let mut builder = reqwest::Client::builder()
+        Self::build(reqwest::Client::builder(), url, options)
+    }
+
+    /// The same, for a server that must speak TLS 1.3.
+    pub fn with_tls_1_3(url: &Url, options: Options<'_>) -> Result<Self, Problem> {
+        let builder = reqwest::Client::builder().tls_version_min(reqwest::tls::Version::TLS_1_3);
+        Self::build(builder, url, options)
+    }
+
+    fn build(
+        builder: reqwest::ClientBuilder,
+        url: &Url,
+        options: Options<'_>,
+    ) -> Result<Self, Problem> {
+        let mut builder = builder
             .user_agent(concat!("underpin/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())

@@ -1,7 +1,7 @@
 //! The work of a run, as an executor sees it.
 
 use crate::object::{decode, encode};
-use crate::{Cells, Failure, Ignored, Impact, Marker, Object, Operation, Problem};
+use crate::{Cells, Failure, Ignored, Impact, Marker, Object, Operation, Problem, Referenced};
 use async_trait::async_trait;
 use serde::{Serialize, de::DeserializeOwned};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -76,6 +76,7 @@ pub struct Task {
     /// Wholly known. Null for a park or a delete.
     pub config: Value,
     pub ignored: Ignored,
+    pub referenced: Referenced,
     /// The object to work on. To undo a create: what it made, if it got to say so.
     pub object: Option<Object>,
     /// The worst that the user approved.

@@ -87,6 +87,7 @@ impl Step {
             marker: self.marker.clone(),
             config: self.config.clone(),
             ignored: self.subject.ignored.clone(),
+            referenced: self.subject.referenced.clone(),
             object: self.object.clone(),
             approved: self.approved,
             step,

@@ -4,7 +4,7 @@ use crate::service::Provider;
 use crate::task::Lease;
 use crate::{
     Claim, Comparison, Dialect, FailureKind, Ignored, Marker, Object, Outcome, Problem, Query,
-    Subject, Task, Tombstone, Work,
+    Referenced, Subject, Task, Tombstone, Work,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, atomic::Ordering};
@@ -54,6 +54,10 @@ fn ignored(message: &Option<pb::Ignored>) -> Result<Ignored, Malformed> {
     })
 }
 
+fn referenced(message: &Option<pb::Referenced>) -> Referenced {
+    Referenced(message.as_ref().map(|it| it.attributes.clone()))
+}
+
 pub(crate) fn subject(item: &pb::compare_request::Item) -> Result<Subject, Malformed> {
     Ok(Subject {
         address: item.address.clone(),
@@ -62,6 +66,7 @@ pub(crate) fn subject(item: &pb::compare_request::Item) -> Result<Subject, Malfo
         config: item.config.as_ref().map(Value::try_from).transpose()?,
         ignored: ignored(&item.ignored)?,
         force_replace: item.force_replace,
+        referenced: referenced(&item.referenced),
     })
 }
 
@@ -91,6 +96,7 @@ pub(crate) fn task(message: &pb::Task, lease: Arc<dyn Lease>) -> Result<Task, Ma
         marker: Marker::new(&message.marker),
         config: value(&message.config)?,
         ignored: ignored(&message.ignored)?,
+        referenced: referenced(&message.referenced),
         object: object(&message.object)?,
         approved: message.approved(),
         step: message.step,

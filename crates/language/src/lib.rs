@@ -15,6 +15,7 @@ mod eval;
 mod graph;
 mod limits;
 mod moves;
+mod sketch;
 mod source;
 mod syntax;
 #[cfg(test)]

@@ -234,6 +234,7 @@ impl Saga {
                 .unwrap_or_default(),
             config: change.config.clone().filter(|_| needs_config(operation)),
             ignored: change.ignored.clone(),
+            referenced: change.referenced.clone(),
             object: object.cloned(),
             approved: change.impact,
             detail: self.plan.steps[step].work.as_ref()?.detail.clone(),

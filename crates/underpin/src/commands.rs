@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod adoption;
 mod apply;
 mod console;
 mod demo;
@@ -94,6 +95,10 @@ pub(crate) async fn run(command: Command, workspace: &Workspace) -> Result<Exit>
         }
         Command::State(StateCommand::Show { address }) => state::show(workspace, &address).await,
         Command::State(StateCommand::Rm { addresses }) => state::forget(workspace, addresses).await,
+        Command::State(StateCommand::Import { file, variables }) => {
+            adoption::import(workspace, &file, variables).await
+        }
+        Command::State(StateCommand::Pull) => adoption::pull(workspace).await,
         Command::Run(RunCommand::List) => runs::list(workspace).await,
         Command::Run(RunCommand::Show {
             id,

@@ -13,8 +13,8 @@ mod tests;
 
 use std::sync::Arc;
 use underpin_executor::{
-    Cells, Comparison, Dialect, Executor, Job, Object, Outcome, Problem, Query, Session, Settings,
-    Subject, Target, Tombstone, async_trait,
+    Cells, Comparison, Dialect, Executor, Inherited, Job, Object, Outcome, Problem, Query,
+    Recognition, Session, Settings, Subject, Target, Tombstone, async_trait,
 };
 use underpin_values::Value;
 
@@ -81,6 +81,13 @@ impl Target for Pools {
             schema::POOL => plan::import_pool(&self.0, id).await,
             _ => plan::import_address(&self.0, id).await,
         }
+    }
+
+    /// Only the ledger knows what a pool holds.
+    async fn inherit(&self, inherited: &Inherited) -> Result<Recognition, Problem> {
+        let (type_name, id) = (&inherited.type_name, inherited.id());
+        let imported = self.import(type_name, id, &inherited.declared);
+        imported.await.map(Recognition::Found)
     }
 
     async fn run(&self, job: &Job) -> Vec<Outcome> {

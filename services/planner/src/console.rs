@@ -10,7 +10,7 @@ use crate::Planner;
 use crate::bundle::Bundle;
 use crate::diagnostics::{at_most_a_warning, condense, from_language};
 use crate::evaluation::{Evaluation, Files, Stage};
-use crate::plan::Stored;
+use crate::plan::{Stored, stand_ins};
 
 pub(crate) async fn console(
     planner: Arc<Planner>,
@@ -31,7 +31,8 @@ async fn answer(
 ) -> Result<pb::ConsoleReply, Vec<pb::Diagnostic>> {
     let mut stored = Stored::index(state).map_err(|problem| vec![problem])?;
     let bundle = Bundle::new(&planner.bus, &[], request.submitter, Stage::Console);
-    let files = Files::load(planner, bundle, &Default::default()).await?;
+    let mut files = Files::load(planner, bundle, &Default::default()).await?;
+    files.freeze(&stand_ins(&files, &stored))?;
     stored.follow_moves(&files.configuration);
     let inputs = pb::Inputs {
         variables: request.variables,

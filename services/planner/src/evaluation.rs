@@ -70,15 +70,21 @@ impl Files {
         let configuration = blocking(&bundle, move || load(&*host))
             .await?
             .map_err(from_language)?;
-        let dialects = planner
-            .catalog
-            .choose(configuration.providers(), stored)
-            .await?;
+        let dialects = planner.catalog.choose(&configuration, stored).await?;
         Ok(Self {
             bundle,
             configuration: Arc::new(configuration),
             dialects: Arc::new(dialects),
         })
+    }
+
+    /// Lets the files use the types of frozen resources.
+    pub(crate) fn freeze(&mut self, stand_ins: &[pb::Dialect]) -> Result<(), Vec<pb::Diagnostic>> {
+        if !stand_ins.is_empty() {
+            let dialects = self.dialects.with_frozen(stand_ins);
+            self.dialects = Arc::new(dialects.map_err(|problem| vec![problem])?);
+        }
+        Ok(())
     }
 
     /// Checks every block, also those that have no instances.
@@ -155,7 +161,8 @@ impl Evaluation {
         stage: Stage,
     ) -> Result<Self, Vec<pb::Diagnostic>> {
         let bundle = Bundle::new(&planner.bus, &inputs.bundle, submitter, stage);
-        let files = Files::load(planner, bundle, &HashMap::new()).await?;
+        let mut files = Files::load(planner, bundle, &HashMap::new()).await?;
+        files.freeze(&inputs.frozen)?;
         let (evaluation, _warnings) = files.evaluate_with(inputs).await?;
         Ok(evaluation)
     }

@@ -18,6 +18,7 @@ mod store;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod tfstate;
 mod ticket;
 
 use std::sync::Arc;
@@ -106,6 +107,8 @@ pub async fn serve(bus: &Bus, options: Options) -> Result<Running, underpin_bus:
         .on(handler(&planner, evaluation::validate))
         .on(handler(&planner, checkup::checkup))
         .on(handler(&planner, plan::plan))
+        .on(handler(&planner, plan::import_state))
+        .on(handler(&planner, tfstate::pull))
         .on(handler(&planner, plan_json::show_plan))
         .on(handler(&planner, console::console))
         .on(handler(&planner, sweep::sweep));

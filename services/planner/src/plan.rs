@@ -1,10 +1,12 @@
 //! Makes a plan: surveys what is against what the files say, settles who makes way for whom,
 //! orders the work, and says it all in a form fit for people. Nothing here writes.
 
+mod adoption;
 mod asking;
 mod claims;
 mod details;
 mod finding;
+mod frozen;
 mod graph;
 #[cfg(test)]
 mod graph_tests;
@@ -26,8 +28,10 @@ use underpin_proto as pb;
 use underpin_proto::Action;
 use underpin_proto::diagnostic::Severity;
 
+pub(crate) use self::adoption::import_state;
 use self::claims::Resolution;
 use self::finding::Finding;
+pub(crate) use self::frozen::stand_ins;
 use self::scope::{Purpose, Scope};
 pub(crate) use self::stored::Stored;
 use self::survey::{Survey, Surveyed};
@@ -51,16 +55,18 @@ pub(crate) async fn plan(
         in_flight,
         diagnostics: Vec::new(),
     };
-    let plan = match planning.make().await {
+    let mut plan = match planning.make().await {
         Ok(plan) => Some(plan),
         Err(problems) => {
             planning.diagnostics.extend(problems);
             None
         }
     };
+    let partial = plan.take_if(|plan| !plan.unreachable.is_empty());
     Ok(pb::PlanReply {
         diagnostics: diagnostics::condense(planning.diagnostics),
         plan,
+        partial,
     })
 }
 
@@ -97,8 +103,9 @@ struct Planning<'a> {
 impl Planning<'_> {
     async fn make(&mut self) -> Result<pb::Plan, Problems> {
         let scope = Scope::of(self.request)?;
-        let inputs = self.inputs(&scope);
-        let mut surveyed = self.survey(&scope, &inputs).await?;
+        let mut inputs = self.inputs(&scope);
+        let mut surveyed = self.survey(&scope, &mut inputs).await?;
+        self.diagnostics.append(&mut surveyed.unreachable);
         lifecycle::spread_create_before_destroy(&mut surveyed.subjects);
         self.provision(&mut surveyed).await?;
         let resolution = claims::resolve(&surveyed.subjects);
@@ -122,6 +129,10 @@ impl Planning<'_> {
             &surveyed.providers,
             &plan,
         );
+
+        if !plan.unreachable.is_empty() {
+            return Ok(plan);
+        }
 
         let key = &self.planner.options.key;
         if self.request.save {
@@ -168,10 +179,15 @@ impl Planning<'_> {
             options: self.request.options.clone(),
             workspace: pb::workspace_of(&self.request.stack).to_owned(),
             kept_outputs: kept.unwrap_or_default().values,
+            frozen: Vec::new(),
         }
     }
 
-    async fn survey(&mut self, scope: &Scope, inputs: &pb::Inputs) -> Result<Surveyed, Problems> {
+    async fn survey(
+        &mut self,
+        scope: &Scope,
+        inputs: &mut pb::Inputs,
+    ) -> Result<Surveyed, Problems> {
         let mut stored = Stored::index(self.state).map_err(|problem| vec![problem])?;
         let bundle = Bundle::new(
             &self.planner.bus,
@@ -179,7 +195,9 @@ impl Planning<'_> {
             self.request.submitter.clone(),
             Stage::Plan,
         );
-        let files = Files::load(self.planner, bundle, &stored.dialects()).await?;
+        let mut files = Files::load(self.planner, bundle, &stored.dialects()).await?;
+        inputs.frozen = stand_ins(&files, &stored);
+        files.freeze(&inputs.frozen)?;
         self.report(files.validate().await)?;
         if scope.purpose != Purpose::Import {
             let lost = guard::lost_state(&files, self.request, self.state).await;

@@ -40,12 +40,8 @@ pub(crate) async fn history(
     planner: Arc<Planner>,
     request: pb::HistoryRequest,
 ) -> Result<pb::HistoryReply, Refusal> {
-    let request = pb::RunsRequest {
-        stack: request.stack,
-        open_only: false,
-    };
     Ok(pb::HistoryReply {
-        runs: planner.store(&request).await?.runs,
+        runs: planner.runs(&request.stack).await?,
     })
 }
 
@@ -68,7 +64,10 @@ pub(crate) async fn show(
             each.is_deposed(),
         )
     });
-    for resource in state.resources {
+    for mut resource in state.resources {
+        if resource.is_frozen() && !request.reveal {
+            hide_attributes(&mut resource)?;
+        }
         reply.resources.push(pb::show_reply::Item {
             address: resource.address().to_owned(),
             deposed: resource.is_deposed(),
@@ -86,6 +85,19 @@ pub(crate) async fn show(
         reply.outputs.insert(name, present(value)?);
     }
     Ok(reply)
+}
+
+/// Without a schema, nothing says which attributes are secrets.
+fn hide_attributes(resource: &mut pb::Resource) -> Result<(), Refusal> {
+    let object = resource.object.as_mut();
+    if let Some(attributes) = object.and_then(|object| object.attributes.as_mut()) {
+        let hidden = Value::try_from(&*attributes)?.map_members(|step, value| {
+            let is_plain = value.is_null() || matches!(step.name(), Some("id" | "name"));
+            value.clone().marked_if(!is_plain)
+        });
+        *attributes = (&hidden).into();
+    }
+    Ok(())
 }
 
 /// Forgets all that is named, or nothing.

@@ -21,6 +21,15 @@ impl Planner {
         .await
     }
 
+    /// Newest first.
+    pub(crate) async fn runs(&self, stack: &str) -> Result<Vec<pb::RunSummary>, CallError> {
+        let request = pb::RunsRequest {
+            stack: stack.to_owned(),
+            open_only: false,
+        };
+        Ok(self.store(&request).await?.runs)
+    }
+
     /// Changes state outside any run. False if the stack has moved on from `revision`.
     pub(crate) async fn amend(
         &self,

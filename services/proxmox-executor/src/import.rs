@@ -1,35 +1,22 @@
 //! Adopting a VM that exists already.
 
-use underpin_executor::{Object, Problem};
+mod inherit;
+
+use underpin_executor::{Failure, Object, Problem};
 use underpin_values::Value;
 
 use crate::Cluster;
-use crate::api::{Config, Place, VmId};
+use crate::api::{Client, Config, Place, Resources, VmId};
 use crate::locate::{Occupant, locate};
 use crate::model::{Field, Live};
 use crate::record::{Origin, Record, require_fingerprint};
+pub(crate) use inherit::inherit;
 
-/// `id` is `node/qemu/vmid` or the bare number. The node may be out of date.
 pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<Object, Problem> {
     let client = &cluster.client;
-    let number = match id.trim().split('/').collect::<Vec<_>>()[..] {
-        [number] | [_, "qemu", number] => number.parse::<VmId>().ok(),
-        _ => None,
-    };
-    let id = number.ok_or_else(|| {
-        Problem::error(format!("{id:?} is not the id of a VM"))
-            .hint("write it as node/qemu/number, such as pve1/qemu/104, or as the number alone")
-    })?;
-
+    let id = parse_id(id)?;
     let resources = client.resources().await?;
-    let listed = resources.guests.get(&id).map(|guest| &guest.node);
-    let online = resources
-        .nodes
-        .iter()
-        .find(|(_, online)| **online)
-        .map(|(node, _)| node);
-    let place = Place::new(listed.or(online).map_or("localhost", |node| node), id);
-    let vm = match locate(client, &place).await? {
+    let vm = match find(client, &resources, id).await? {
         Occupant::Vm(vm) => vm,
         Occupant::Container => {
             return Err(Problem::error(format!("{id} is a container, not a VM")));
@@ -44,7 +31,12 @@ pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<
         Config::new()
     };
     let pool = resources.pool_of(id, spec.text(&Field::Pool));
-    let live = Live { vm, pool, ha };
+    let live = Live {
+        vm,
+        pool,
+        ha,
+        running: None,
+    };
     let mismatch = |what: String| {
         Problem::error(format!(
             "{} is not the VM that the files describe",
@@ -72,11 +64,30 @@ pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<
 
     let origin = Origin::of(&spec).filter(|_| !body.is_null());
     let mut record = Record::new(&live, require_fingerprint(&live.vm)?, origin);
-    record.address = spec.agent_patience.and(live.static_ipv4());
+    record.addresses.ipv4 = spec.agent_patience.and(live.static_ipv4());
     let body = if body.is_null() {
         &cluster.dialect.empty_body()
     } else {
         body
     };
     Ok(record.object(cluster.dialect, body, &live, &[]))
+}
+
+/// Telmate writes `node/qemu/vmid`, and bpg `node/vmid` or the number. The node may be out of date.
+fn parse_id(id: &str) -> Result<VmId, Problem> {
+    let number = match id.trim().split('/').collect::<Vec<_>>()[..] {
+        [number] | [_, number] | [_, "qemu", number] => number.parse::<VmId>().ok(),
+        _ => None,
+    };
+    number.ok_or_else(|| {
+        Problem::error(format!("{id:?} is not the id of a VM"))
+            .hint("write it as node/qemu/number, such as pve1/qemu/104, or as the number alone")
+    })
+}
+
+async fn find(client: &Client, resources: &Resources, id: VmId) -> Result<Occupant, Failure> {
+    let listed = resources.guests.get(&id).map(|guest| &guest.node);
+    let online = resources.nodes.iter().find(|(_, online)| **online);
+    let node = listed.or(online.map(|(node, _)| node));
+    locate(client, &Place::new(node.map_or("localhost", |it| it), id)).await
 }

@@ -119,6 +119,7 @@ impl Fold<'_> {
         for row in resources
             .chain(tombstones)
             .chain(change.outputs.clone().map(Kind::Outputs))
+            .chain(change.heritage.clone().map(Kind::Heritage))
         {
             self.put(stack, row)?;
         }

@@ -14,6 +14,7 @@ pub(crate) enum Table {
     RunRecord,
     Cell,
     Receipt,
+    Heritage,
 }
 
 /// Sorts as its parts do, and is a prefix of just those keys that have more parts.
@@ -68,6 +69,7 @@ impl RowKey {
             Kind::Head(_) => Table::Head.of(stack),
             Kind::Resource(resource) => Self::resource(stack, resource.key.as_ref()?),
             Kind::Outputs(_) => Table::Outputs.of(stack),
+            Kind::Heritage(_) => Table::Heritage.of(stack),
             Kind::Tombstone(tombstone) => Table::Tombstone.of(stack).text(&tombstone.marker),
             Kind::Run(run) => Table::Run.of(stack).text(&run.summary.as_ref()?.id),
             Kind::RunOrder(order) => Table::RunOrder.of(stack).number(order.number),

@@ -23,7 +23,12 @@ fn contents(view: &View, head: pb::row::Stack, brief: bool) -> Result<pb::State>
     let tables: &[Table] = if brief {
         &[Table::Tombstone]
     } else {
-        &[Table::Tombstone, Table::Resource, Table::Outputs]
+        &[
+            Table::Tombstone,
+            Table::Resource,
+            Table::Outputs,
+            Table::Heritage,
+        ]
     };
     for table in tables {
         for row in view.scan(&table.of(&head.name)) {
@@ -31,6 +36,7 @@ fn contents(view: &View, head: pb::row::Stack, brief: bool) -> Result<pb::State>
                 Some(Kind::Tombstone(tombstone)) => state.tombstones.push(tombstone),
                 Some(Kind::Resource(resource)) => state.resources.push(resource),
                 Some(Kind::Outputs(outputs)) => state.outputs = Some(outputs),
+                Some(Kind::Heritage(heritage)) => state.heritage = Some(heritage),
                 _ => {}
             }
         }
@@ -142,6 +148,11 @@ pub(crate) fn luggage(view: &View, request: &pb::MoveRequest) -> Result<pb::Move
     let luggage = pb::Luggage {
         resources: state.resources,
         outputs: state.outputs,
+        // Revisions start again where it arrives, and the serial of an export must not.
+        heritage: state.heritage.map(|heritage| pb::Heritage {
+            serial: heritage.serial.saturating_add(state.state_revision),
+            ..heritage
+        }),
         tombstones: state.tombstones,
         runs,
         cells,

@@ -1,7 +1,7 @@
 //! Adopting an object that exists already.
 
 use itertools::Itertools;
-use underpin_executor::{Object, Problem};
+use underpin_executor::{Inherited, Object, Problem};
 use underpin_values::Value;
 
 use crate::Cloud;
@@ -9,6 +9,19 @@ use crate::api::{Place, Result, Vdc};
 use crate::kinds::Kind;
 use crate::model::{Role, meets};
 use crate::record::Record;
+
+/// The id in Terraform's state is proof enough. What the object was made from is taken as met.
+pub(crate) fn inherit(
+    cloud: &Cloud,
+    inherited: &Inherited,
+) -> std::result::Result<Object, Problem> {
+    let object = Object::new(inherited.attributes.clone());
+    let record = Record {
+        origin_unknown: true,
+        ..Record::of(cloud, &object)?
+    };
+    Ok(object.with_private(&record))
+}
 
 /// `id` is the provider's: the org, the VDC and the names that lead to the object.
 pub(crate) async fn import(

@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use underpin_executor::{
-    Cells, Comparison, Dialect, Executor, Job, Object, Outcome, Problem, Query, Session, Settings,
-    Subject, Target, Tombstone, async_trait,
+    Cells, Comparison, Dialect, Executor, Inherited, Job, Object, Outcome, Problem, Query,
+    Recognition, Session, Settings, Subject, Target, Tombstone, async_trait,
 };
 use underpin_values::Value;
 
@@ -120,6 +120,10 @@ impl Target for Cloud {
 
     async fn import(&self, type_name: &str, id: &str, config: &Value) -> Result<Object, Problem> {
         Ok(import::import(self, kinds::named(type_name)?, id, config).await?)
+    }
+
+    async fn inherit(&self, inherited: &Inherited) -> Result<Recognition, Problem> {
+        import::inherit(self, inherited).map(Recognition::Found)
     }
 
     async fn run(&self, job: &Job) -> Vec<Outcome> {

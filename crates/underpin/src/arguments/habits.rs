@@ -10,7 +10,7 @@ use crate::exit::{Failure, Result};
 use crate::workspace::Workspace;
 
 const TERRAFORM_COMMANDS: &str = "fmt force-unlock get graph login logout metadata modules mv \
-    providers pull push query refresh replace-provider taint test untaint";
+    providers push query refresh replace-provider taint test untaint";
 const TERRAFORM_FLAGS: &str = "backend backend-config backup compact-warnings concise dry-run \
     exclude force-copy from-module generate-config-out get id ignore-remote-version json lock \
     lock-timeout lockfile migrate-state no-tests out plugin-dir reconfigure refresh-only replace \

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 
-use super::stack_name;
+use super::{Variables, stack_name};
 use crate::commands::sources;
 
 #[derive(Debug, Subcommand)]
@@ -18,6 +18,14 @@ pub(crate) enum StateCommand {
         #[arg(required = true)]
         addresses: Vec<String>,
     },
+    /// Take over Terraform's state from a file, or with `-` from stdin
+    Import {
+        file: PathBuf,
+        #[command(flatten)]
+        variables: Variables,
+    },
+    /// Print the state in Terraform's format, with its secrets
+    Pull,
 }
 
 #[derive(Debug, Subcommand)]

@@ -116,6 +116,9 @@ pub(super) fn request(
 /// Has a plan made, and prints it.
 pub(super) async fn show(session: &Session, request: &pb::PlanRequest) -> Result<pb::Plan> {
     let reply = session.call(request).await?;
+    if let Some(partial) = &reply.partial {
+        terminal::print(&render::plan(partial)?)?;
+    }
     terminal::check(reply.diagnostics)?;
     let plan = reply
         .plan

@@ -19,7 +19,14 @@ pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
             differences(&plan.outputs, Action::None)?
         ));
     }
+    sections.extend(left_out("Unchecked, because frozen:", &plan.unchecked));
+    sections.extend(left_out("Unreachable, and not planned:", &plan.unreachable));
     sections.push(totals(plan));
+    if !plan.unreachable.is_empty() {
+        let note =
+            "This plan is incomplete and cannot be applied. `-target` plans a part that can.";
+        sections.push(format!("{}\n", paint(note).yellow()));
+    }
     if !plan.open_run.is_empty() {
         let run = escape(&plan.open_run);
         let note =
@@ -27,6 +34,13 @@ pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
         sections.push(format!("{}\n", paint(note).yellow()));
     }
     Ok(sections.join("\n"))
+}
+
+fn left_out(heading: &str, addresses: &[String]) -> Option<String> {
+    let lines = addresses
+        .iter()
+        .map(|each| format!("  ? {}\n", escape(each)));
+    (!addresses.is_empty()).then(|| format!("{}\n{}", bold(heading), String::from_iter(lines)))
 }
 
 fn entry(entry: &Entry) -> Result<String> {
@@ -199,7 +213,7 @@ fn state_changes(plan: &pb::Plan) -> impl Iterator<Item = (usize, &str, &str)> {
 
 fn totals(plan: &pb::Plan) -> String {
     let unchanged = plan.unchanged as usize;
-    if plan.entries.is_empty() && plan.outputs.is_empty() {
+    if plan.entries.is_empty() && plan.outputs.is_empty() && plan.unreachable.is_empty() {
         let checked = match unchanged {
             0 => String::new(),
             1 => " 1 resource matches the files.".to_owned(),

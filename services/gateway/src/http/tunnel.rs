@@ -150,6 +150,13 @@ fn calls(gate: &Arc<Gate>) -> Router {
         .allow(|gate, call: &mut pb::SweepStackRequest| {
             gate.need(Role::Admin, &call.stack, "apply")
         })
+        .allow(|gate, call: &mut pb::ImportStateRequest| {
+            call.submitter = gate.submitter();
+            gate.need(Role::Admin, &call.stack, "change state")
+        })
+        .allow(|gate, call: &mut pb::PullStateRequest| {
+            gate.need(Role::Admin, &call.stack, "see sensitive values")
+        })
         .allow(|gate, call: &mut pb::ForgetRequest| {
             gate.need(Role::Admin, &call.stack, "change state")
         })

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::future::{join, join_all};
+use futures::{StreamExt, stream};
 use underpin_language::ProviderAddress;
 use underpin_proto as pb;
 use underpin_proto::Action;
@@ -14,6 +15,9 @@ use super::inquiry::{Inquiry, Via, location_of};
 use crate::Planner;
 use crate::diagnostics::{any_error, malformed};
 use crate::evaluation::Evaluation;
+
+/// Each import is a request of its own.
+pub(super) const IMPORTS_AT_ONCE: usize = 8;
 
 pub(super) struct Providers<'a> {
     planner: &'a Planner,
@@ -119,9 +123,10 @@ impl<'a> Providers<'a> {
 
     /// Returns what was said about whole providers.
     pub(super) async fn ask(&mut self, wave: &mut [Inquiry]) -> Vec<pb::Diagnostic> {
+        self.recognise(wave).await;
         let mut batches: BTreeMap<usize, Vec<&mut Inquiry>> = BTreeMap::new();
         for inquiry in wave {
-            if inquiry.subject.action != Action::Read && !inquiry.failed() {
+            if inquiry.subject.action != Action::Read && !inquiry.failed() && !inquiry.is_moot() {
                 let index = inquiry.finding.change.provider as usize;
                 batches.entry(index).or_default().push(inquiry);
             }
@@ -179,6 +184,32 @@ impl<'a> Providers<'a> {
         let reply = self.call(provider, &request).await;
         let reply = reply.map(|it| (Remarks::new(it.target, it.diagnostics), it.items));
         hand_out(reply, batch, Inquiry::read)
+    }
+
+    /// Looks for the objects from Terraform's state that have not been found yet.
+    pub(super) async fn recognise(&self, wave: &mut [Inquiry]) {
+        let due = wave
+            .iter_mut()
+            .filter_map(|it| Some((it.to_recognise()?, it)));
+        let searches: Vec<_> = due.map(|(request, it)| self.search(request, it)).collect();
+        let searches = stream::iter(searches).buffer_unordered(IMPORTS_AT_ONCE);
+        searches.collect().await
+    }
+
+    async fn search(&self, request: pb::ImportRequest, inquiry: &mut Inquiry) {
+        let index = inquiry.finding.change.provider;
+        let reply = if self.configured[index as usize].is_known {
+            self.import(index, request).await
+        } else {
+            Err(pb::Diagnostic::error(
+                "it cannot be looked for while its provider's settings are unknown",
+            )
+            .with_hint("give values to the variables that they use"))
+        };
+        inquiry.recognised(reply.unwrap_or_else(|problem| pb::ImportReply {
+            diagnostics: vec![problem],
+            ..Default::default()
+        }));
     }
 
     /// Looks up an object that exists. `request` is still without its provider.

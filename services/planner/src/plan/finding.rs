@@ -23,6 +23,9 @@ pub(super) struct Finding {
     pub(super) forgotten: bool,
     /// It was only observed, and its object is gone.
     pub(super) vanished: bool,
+    pub(super) is_frozen: bool,
+    /// Its target could not say how its stored object is.
+    pub(super) is_unreachable: bool,
     /// It was only observed, and its differences are how it has changed.
     drifted: bool,
     pub(super) differences: Vec<pb::Difference>,
@@ -50,6 +53,8 @@ impl Finding {
             imported: None,
             forgotten: false,
             vanished: false,
+            is_frozen: false,
+            is_unreachable: false,
             drifted: false,
             differences: Vec::new(),
             arguments: Value::NULL,
@@ -90,6 +95,7 @@ impl Finding {
         self.change.action() == Action::None
             && self.change.before.is_some()
             && !self.changes_only_state()
+            && !self.is_frozen
     }
 
     pub(super) fn is_evaluated_in_run(&self) -> bool {

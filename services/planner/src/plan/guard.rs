@@ -41,7 +41,7 @@ pub(super) async fn lost_state(
         .with_detail(format!(
             "{evidence}, but Underpin has no state for this stack, so it would take everything for new."
         ))
-        .with_hint("use `-new-stack` only if none of it exists yet; otherwise import Terraform's state first");
+        .with_hint("use `-new-stack` only if none of it exists yet; otherwise import Terraform's state first, with `underpin state import`");
     let location = backend.map(|(_, location)| diagnostics::discreet(location));
     Some(pb::Diagnostic {
         location,

@@ -1,5 +1,7 @@
 //! One question to an executor about an instance or an old object, and what its answer means.
 
+mod inherited;
+
 use underpin_language::{Ignore, Instance, InstanceAddress, Location, Mode};
 use underpin_proto as pb;
 use underpin_proto::Action;
@@ -164,6 +166,7 @@ impl Inquiry {
             stored: prior.and_then(|prior| prior.object.clone()),
             config: change.config.clone(),
             ignored: change.ignored.clone(),
+            referenced: change.referenced.clone(),
             force_replace: prior.is_some() && self.finding.reason != Reason::NoReason,
             stored_type: former.map(|it| it.r#type.clone()).unwrap_or_default(),
             stored_dialect: former.map(|it| it.dialect.clone()).unwrap_or_default(),
@@ -224,6 +227,11 @@ impl Inquiry {
     }
 
     pub(super) fn compared(&mut self, comparison: pb::Comparison) {
+        if comparison.presence() == Presence::Unreachable && self.finding.stored.is_some() {
+            self.finding.is_unreachable = true;
+            self.report(comparison.diagnostics);
+            return self.report((!self.failed()).then(undecided));
+        }
         if self.observes {
             return self.observed(comparison);
         }
@@ -293,6 +301,7 @@ impl Inquiry {
             object: live.or(prior.object),
             ..prior
         });
+        self.pass_on_inheritance();
     }
 
     /// Explains a lost object, for an executor that does not.

@@ -123,7 +123,8 @@ impl Stored {
             };
             (object.provider.source.clone(), dialect)
         };
-        self.iter().map(dialect).collect()
+        let run = self.iter().filter(|object| !object.resource.is_frozen());
+        run.map(dialect).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -185,7 +186,10 @@ impl Stored {
     /// What the commit must store for the moves to reach the objects that were never handed out.
     pub(super) fn into_renames(self) -> pb::StateChange {
         let mut change = pb::StateChange::default();
-        for object in self.0.into_values().filter(|object| object.is_renamed) {
+        // A move to another type waits for a plan that converts the record.
+        let is_due =
+            |it: &StoredObject| it.is_renamed && it.resource.r#type == it.address.type_name();
+        for object in self.0.into_values().filter(is_due) {
             change.remove.extend(object.former_key());
             change.put.push(object.resource);
         }

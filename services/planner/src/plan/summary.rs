@@ -34,8 +34,15 @@ pub(super) fn summarise(
         }
     }
     entries.sort_by_cached_key(|entry| entry.address.parse::<InstanceAddress>().ok());
+    let addresses = |test: fn(&Finding) -> bool| {
+        let found = surveyed.findings.iter().filter(|each| test(each));
+        let found: BTreeSet<_> = found.map(|each| &each.instance).collect();
+        found.into_iter().map(ToString::to_string).collect()
+    };
     Ok(pb::Plan {
         entries,
+        unchecked: addresses(|each| each.is_frozen),
+        unreachable: addresses(|each| each.is_unreachable),
         outputs: output_differences(stored_outputs, &surveyed.outputs)?,
         unchanged: all().filter(|(each, _)| each.is_unchanged()).count() as u32,
         ..Default::default()

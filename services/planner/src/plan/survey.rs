@@ -1,6 +1,8 @@
 //! Evaluates the files in waves, and asks the executors about each. A wave is all that is ready.
 
+mod frozen;
 mod imports;
+mod inheritance;
 mod leavers;
 mod recall;
 
@@ -39,6 +41,8 @@ pub(super) struct Surveyed {
     /// A condition or a check is left to the run.
     pub(super) awaits_apply: bool,
     pub(super) bundle: Vec<pb::Exchange>,
+    /// The errors of objects that could not be read. They leave the rest worth showing.
+    pub(super) unreachable: Problems,
 }
 
 pub(super) struct Survey<'a> {
@@ -52,8 +56,10 @@ pub(super) struct Survey<'a> {
     behind_data: HashMap<ResourceAddress, BTreeSet<String>>,
     /// The positions among the findings of each resource's instances.
     declared: HashMap<ResourceAddress, Vec<usize>>,
+    referenced: HashMap<ResourceAddress, Option<pb::Referenced>>,
     findings: Vec<Finding>,
     subjects: Vec<Subject>,
+    unreachable: Problems,
     diagnostics: &'a mut Vec<pb::Diagnostic>,
 }
 
@@ -76,8 +82,10 @@ impl<'a> Survey<'a> {
             pending: HashSet::new(),
             behind_data: HashMap::new(),
             declared: HashMap::new(),
+            referenced: HashMap::new(),
             findings: Vec::new(),
             subjects: Vec::new(),
+            unreachable: Vec::new(),
             diagnostics,
         }
     }
@@ -109,11 +117,13 @@ impl<'a> Survey<'a> {
             outputs,
             awaits_apply: purpose == Purpose::Converge && self.evaluation.awaits_apply(),
             bundle: self.evaluation.take_exchanges(),
+            unreachable: self.unreachable,
         })
     }
 
     fn stop_on_error(&mut self) -> Result<(), Problems> {
         if any_error(self.diagnostics) {
+            self.diagnostics.append(&mut self.unreachable);
             Err(std::mem::take(self.diagnostics))
         } else {
             Ok(())
@@ -131,8 +141,12 @@ impl<'a> Survey<'a> {
             if ready.is_empty() {
                 break;
             }
-            let mut wave = Vec::new();
+            let (mut wave, mut settled) = (Vec::new(), Vec::new());
             for instance in ready {
+                if self.is_frozen(&instance) {
+                    settled.push(self.keep_frozen(instance));
+                    continue;
+                }
                 let stored = self.stored.take(&instance.address);
                 let import = instance.import.as_ref().filter(|_| stored.is_none());
                 let imported = import.map(|import| import.id.clone());
@@ -142,7 +156,8 @@ impl<'a> Survey<'a> {
             }
             self.import(&mut wave).await;
             (supplied, failed) = (Vec::new(), Vec::new());
-            for (address, attributes) in self.settle(wave).await {
+            settled.extend(self.settle(wave).await);
+            for (address, attributes) in settled {
                 match attributes {
                     Some(attributes) => supplied.push((address, attributes)),
                     None => failed.push(address),
@@ -166,6 +181,7 @@ impl<'a> Survey<'a> {
         stored: Option<StoredObject>,
     ) -> Result<Inquiry, Problems> {
         let dependencies = self.managed_dependencies(&instance);
+        let referenced = self.referenced(instance.address.resource());
         let reason = match instance.address.mode() {
             Mode::Managed => self.reason_to_replace(&instance, stored.as_ref()),
             Mode::Data => self.reason_to_wait(&instance),
@@ -180,6 +196,7 @@ impl<'a> Survey<'a> {
         let via = (self.providers).configure(&self.evaluation, &instance.provider);
         let via = via.await.map_err(|all| blame(all, &instance))?;
         let mut inquiry = Inquiry::declared(instance, stored, via, dependencies);
+        inquiry.finding.change.referenced = referenced;
         inquiry.finding.arguments = arguments.unwrap_or_default();
         if !inquiry.is_data() {
             inquiry.finding.reason = reason;
@@ -190,6 +207,16 @@ impl<'a> Survey<'a> {
         }
         inquiry.finding.change.deferred |= awaits_conditions;
         Ok(inquiry)
+    }
+
+    fn referenced(&mut self, resource: &ResourceAddress) -> Option<pb::Referenced> {
+        let configuration = &self.evaluation.files().configuration;
+        let search = || {
+            let attributes = Vec::from_iter(configuration.referenced_attributes(resource)?);
+            Some(pb::Referenced { attributes })
+        };
+        let known = self.referenced.entry(resource.clone());
+        known.or_insert_with(search).clone()
     }
 
     fn reason_to_replace(&self, instance: &Instance, stored: Option<&StoredObject>) -> Reason {
@@ -247,6 +274,10 @@ impl<'a> Survey<'a> {
 
     fn conclude(&mut self, mut inquiry: Inquiry) -> (InstanceAddress, Option<Value>) {
         let resource = inquiry.address.resource().clone();
+        if inquiry.finding.is_unreachable {
+            inquiry.finding.attributes = inquiry.prior_attributes();
+            self.unreachable.append(&mut inquiry.diagnostics);
+        }
         let stored = inquiry.finding.stored.as_ref();
         // The deletion of what is deposed was approved and committed earlier.
         if inquiry.subject.is_removed() && !stored.is_some_and(|it| it.resource.is_deposed()) {

@@ -97,6 +97,7 @@ impl Fold<'_> {
         let state = pb::StateChange {
             put: luggage.resources.clone(),
             outputs: luggage.outputs.clone(),
+            heritage: luggage.heritage.clone(),
             put_tombstones: luggage.tombstones.clone(),
             ..Default::default()
         };
@@ -137,9 +138,11 @@ impl Fold<'_> {
     }
 
     fn empty(&mut self, head: &mut pb::row::Stack) -> Result<()> {
-        use Table::{Outputs, Resource, Run, RunOrder, RunRecord, Tombstone};
+        use Table::{Heritage, Outputs, Resource, Run, RunOrder, RunRecord, Tombstone};
         head.packed.clear();
-        for table in [Resource, Outputs, Tombstone, Run, RunOrder, RunRecord] {
+        for table in [
+            Resource, Outputs, Heritage, Tombstone, Run, RunOrder, RunRecord,
+        ] {
             let rows = self.0.under(&table.of(&head.name))?;
             (rows.iter().filter_map(RowKey::of)).for_each(|at| self.remove(at));
         }

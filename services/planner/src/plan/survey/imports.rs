@@ -11,10 +11,8 @@ use underpin_values::Value;
 use super::Survey;
 use crate::diagnostics::{any_error, decode, malformed};
 use crate::plan::Problems;
+use crate::plan::asking::IMPORTS_AT_ONCE;
 use crate::plan::inquiry::Inquiry;
-
-/// Each import is a request of its own.
-const IMPORTS_AT_ONCE: usize = 8;
 
 /// Something that two records share only if they are of one object.
 #[derive(PartialEq, Eq, Hash)]
@@ -41,6 +39,10 @@ impl Survey<'_> {
         self.stop_on_error()?;
         let mut wave = Vec::new();
         for instance in recalled.importing {
+            if self.is_frozen(&instance) {
+                self.keep_frozen(instance);
+                continue;
+            }
             let id = self.scope.imports.get(&instance.address).cloned();
             let mut inquiry = self.inquiry(instance, None).await?;
             inquiry.finding.imported = id;
@@ -70,10 +72,10 @@ impl Survey<'_> {
             return inquiry.report([problem]);
         }
         let request = pb::ImportRequest {
-            provider: None,
             r#type: instance.address.type_name().to_owned(),
             id: id.clone(),
             config: Some((&known_part(&instance.config)).into()),
+            ..Default::default()
         };
         let provider = inquiry.finding.change.provider;
         match self.providers.import(provider, request).await {
@@ -159,7 +161,7 @@ fn identities(record: &pb::Resource, held: &[pb::Claim]) -> impl Iterator<Item =
 }
 
 /// State holds nothing unknown, so an argument that is not known yet counts as not given.
-fn known_part(config: &Value) -> Value {
+pub(super) fn known_part(config: &Value) -> Value {
     if config.is_unknown() {
         Value::null(config.ty())
     } else if config.is_wholly_known() {

@@ -27,6 +27,10 @@ impl Survey<'_> {
                 self.conclude(inquiry);
                 continue;
             }
+            if object.resource.is_frozen() {
+                self.dismiss_frozen(object);
+                continue;
+            }
             let provider = object.provider.clone();
             let via = self.providers.configure(&self.evaluation, &provider);
             let mut inquiry = Inquiry::leaving(object, via.await?);

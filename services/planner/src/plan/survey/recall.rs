@@ -89,8 +89,10 @@ impl Survey<'_> {
             let (mut reads, mut observations) = (Vec::new(), Vec::new());
             for instance in ready {
                 let address = instance.address.clone();
-                if address.mode() == Mode::Data {
+                if address.mode() == Mode::Data && !self.is_frozen(&instance) {
                     reads.push(self.inquiry(instance, None).await?);
+                } else if self.calls_off_move(&instance) {
+                    supplied.push((address, Value::UNKNOWN));
                 } else if let Some(observation) = self.observation(&instance).await? {
                     observations.push(observation);
                 } else {
@@ -118,6 +120,17 @@ impl Survey<'_> {
         }
     }
 
+    /// A refresh converts no record, so it leaves a move to another type or provider pending.
+    fn calls_off_move(&mut self, instance: &Instance) -> bool {
+        let changes_kind = |object: &StoredObject| {
+            object.resource.r#type != instance.address.type_name()
+                || object.moved_from.is_some() && object.provider.source != instance.provider.source
+        };
+        self.scope.purpose == Purpose::Refresh
+            && self.stored.get(&instance.address).is_some_and(changes_kind)
+            && self.stored.take(&instance.address).is_some()
+    }
+
     /// In a refresh, references read the live object.
     async fn observation(&mut self, instance: &Instance) -> Result<Option<Inquiry>, Problems> {
         let is_due = self.scope.purpose == Purpose::Refresh
@@ -138,9 +151,11 @@ impl Survey<'_> {
 
 /// The record of an object that is owed work describes that work, and must stay until it is done.
 /// One that is moving to another type can only be read by a comparison with its new block.
+/// So can one from Terraform's state that has no baseline yet, and a frozen one not at all.
 fn is_at_rest(object: &StoredObject) -> bool {
     let resource = &object.resource;
     resource.owed.is_empty()
         && !resource.is_deposed()
+        && !resource.is_unrecognised()
         && resource.r#type == object.address.type_name()
 }
