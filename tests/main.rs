@@ -5,6 +5,7 @@ mod backups;
 mod bpg;
 mod campaigns;
 mod commands;
+mod companions;
 mod configurations;
 mod day_two;
 mod doctor;

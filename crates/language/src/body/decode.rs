@@ -69,6 +69,17 @@ fn object(
         }
     }
     for (name, nested) in &schema.blocks {
+        // A name that is an attribute too may be written either way, and is null if left out.
+        if schema.attributes.contains_key(name) {
+            let Some(block) = body.blocks.iter().find(|it| it.produces().text == *name) else {
+                continue;
+            };
+            if body.argument(name).is_some() {
+                let error = format!("`{name}` is given both as an argument and as a block");
+                errors.push(block.header().error(error).hint("keep one of the two"));
+            }
+            entries.retain(|(other, _)| *other != name);
+        }
         match blocks(evaluator, body, name, nested, header, errors) {
             Ok(value) => entries.push((name, value)),
             Err(error) => errors.push(*error),

@@ -1,4 +1,6 @@
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -9,7 +11,7 @@ use underpin_executor::http::{self, Method, RequestBuilder, header};
 use underpin_executor::{Poll, Problem};
 use url::Url;
 
-use super::{Error, text};
+use super::{Error, VmId, text};
 
 /// A read that took this long to fail is not repeated.
 const READ_PATIENCE: Duration = Duration::from_secs(20);
@@ -17,6 +19,7 @@ const READ_PATIENCE: Duration = Duration::from_secs(20);
 const TICKET_RENEWAL_AGE: Duration = Duration::from_secs(3600);
 const REQUESTS_AT_ONCE: usize = 16;
 const READ_TRIES: u32 = 3;
+const CSRF_HEADER: &str = "CSRFPreventionToken";
 
 /// How to reach a cluster. It has no `Debug`, because it holds secrets.
 pub(crate) struct Connection {
@@ -28,6 +31,25 @@ pub(crate) struct Connection {
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) task_timeout: Duration,
     pub(crate) parallel: u32,
+    pub(crate) needs_tls_1_3: bool,
+    /// Where to draw the id of a VM that pins none, instead of taking the lowest.
+    pub(crate) random_ids: Option<RangeInclusive<VmId>>,
+}
+
+impl Connection {
+    pub(crate) fn new(url: Url, login: Login) -> Self {
+        Connection {
+            url,
+            login,
+            insecure: false,
+            proxy: None,
+            headers: Vec::new(),
+            task_timeout: Duration::from_secs(1200),
+            parallel: 4,
+            needs_tls_1_3: false,
+            random_ids: None,
+        }
+    }
 }
 
 pub(crate) enum Login {
@@ -40,13 +62,21 @@ pub(crate) enum Login {
         password: String,
         otp: Option<String>,
     },
+    /// A login that was made elsewhere.
+    Ticket {
+        ticket: String,
+        csrf_token: String,
+    },
 }
+
+type Attach = dyn Fn(RequestBuilder) -> RequestBuilder + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Request {
     method: Method,
     path: Vec<String>,
     parameters: BTreeMap<String, String>,
+    body: Option<Arc<Attach>>,
 }
 
 impl Request {
@@ -55,6 +85,7 @@ impl Request {
             method,
             path: path.iter().map(ToString::to_string).collect(),
             parameters: BTreeMap::new(),
+            body: None,
         }
     }
 
@@ -76,6 +107,15 @@ impl Request {
 
     pub(crate) fn with_all(mut self, parameters: BTreeMap<String, String>) -> Self {
         self.parameters.extend(parameters);
+        self
+    }
+
+    /// Sends what `attach` adds, in place of a form. It is called for each attempt.
+    pub(crate) fn with_body(
+        mut self,
+        attach: impl Fn(RequestBuilder) -> RequestBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.body = Some(Arc::new(attach));
         self
     }
 
@@ -109,9 +149,16 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(connection: Connection) -> Result<Self, Problem> {
         let mut headers = connection.headers.clone();
-        if let Login::Token { id, secret } = &connection.login {
-            let token = format!("PVEAPIToken={id}={secret}");
-            headers.push((header::AUTHORIZATION.to_string(), token));
+        match &connection.login {
+            Login::Token { id, secret } => {
+                let token = format!("PVEAPIToken={id}={secret}");
+                headers.push((header::AUTHORIZATION.to_string(), token));
+            }
+            Login::Ticket { ticket, csrf_token } => headers.extend([
+                (header::COOKIE.to_string(), cookie(ticket)),
+                (CSRF_HEADER.to_owned(), csrf_token.clone()),
+            ]),
+            Login::Password { .. } => {}
         }
         let options = http::Options {
             insecure: connection.insecure,
@@ -119,8 +166,13 @@ impl Client {
             headers,
             ..http::Options::default()
         };
+        let http = if connection.needs_tls_1_3 {
+            http::Client::with_tls_1_3(&connection.url, options)?
+        } else {
+            http::Client::new(&connection.url, options)?
+        };
         Ok(Client {
-            http: http::Client::new(&connection.url, options)?,
+            http,
             connection,
             ticket: Mutex::default(),
             in_flight: Semaphore::new(REQUESTS_AT_ONCE),
@@ -138,7 +190,11 @@ impl Client {
 
     /// A token of root's is not root.
     pub(crate) fn is_root(&self) -> bool {
-        matches!(&self.connection.login, Login::Password { user, .. } if user == "root@pam")
+        match &self.connection.login {
+            Login::Password { user, .. } => user == "root@pam",
+            Login::Ticket { ticket, .. } => ticket.starts_with("PVE:root@pam:"),
+            Login::Token { .. } => false,
+        }
     }
 
     /// Sends a request that changes nothing, and repeats it through a brief outage.
@@ -173,8 +229,8 @@ impl Client {
             .with_some("otp", otp.as_ref());
         let present = |ticket: Ticket| {
             self.exchange(request, move |http| {
-                http.header(header::COOKIE, format!("PVEAuthCookie={}", ticket.ticket))
-                    .header("CSRFPreventionToken", ticket.csrf_token)
+                http.header(header::COOKIE, cookie(&ticket.ticket))
+                    .header(CSRF_HEADER, ticket.csrf_token)
             })
         };
         let ticket = self.ticket(login, user, None).await?;
@@ -226,8 +282,9 @@ impl Client {
             segments.pop_if_empty().extend(&request.path);
         }
         let http = authenticate(self.http.request(request.method.clone(), url));
-        let http = match request.method {
-            Method::GET | Method::DELETE => http.query(&request.parameters),
+        let http = match (&request.body, &request.method) {
+            (Some(attach), _) => attach(http),
+            (None, &Method::GET | &Method::DELETE) => http.query(&request.parameters),
             _ => http.form(&request.parameters),
         };
 
@@ -250,6 +307,10 @@ impl Client {
             Err(http::Error::Unanswered { cause, .. }) => Err(Error::Unanswered { request, cause }),
         }
     }
+}
+
+fn cookie(ticket: &str) -> String {
+    format!("PVEAuthCookie={ticket}")
 }
 
 /// Older releases give their reason only in the status line.
