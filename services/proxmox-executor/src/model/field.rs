@@ -1,36 +1,33 @@
-//! The places in a VM that files can speak of, and what their values mean.
+//! The places in a VM that files can speak of.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::kind::stem;
-use super::{Kind, PASSWORD, Properties, Size, Volume};
-use crate::api::{Config, Vm};
+use super::meaning::{key_lines, words};
+use super::{Live, Properties, Volume};
+use crate::api::Config;
 
-const DEFAULT_HOTPLUG: &str = "network,disk,usb";
+const SMBIOS_TEXTS: [&str; 6] = [
+    "family",
+    "manufacturer",
+    "product",
+    "serial",
+    "sku",
+    "version",
+];
 const URL_ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// A VM with what the cluster knows about it besides its configuration.
-#[derive(Clone)]
-pub(crate) struct Live {
-    pub(crate) vm: Vm,
-    pub(crate) pool: Option<String>,
-    /// Empty unless HA manages it. Read only where the files speak of it.
-    pub(crate) ha: Config,
-}
-
-impl Live {
-    /// The address that cloud-init gives the first card.
-    pub(crate) fn static_ipv4(&self) -> Option<String> {
-        let network = Field::Part("ipconfig0".to_owned(), "ip").read(self)?;
-        Some(network.split_once('/')?.0.to_owned())
-    }
-}
+/// The values of [`Field::Power`].
+pub(crate) const RUNNING: &str = "running";
+pub(crate) const STOPPED: &str = "stopped";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Field {
     Node,
     Pool,
+    Power,
     /// An option of the HA resource.
     Ha(&'static str),
     /// A whole configuration key.
@@ -46,6 +43,14 @@ pub(crate) enum Field {
 }
 
 impl Field {
+    pub(crate) fn whole(key: &str) -> Field {
+        Field::Key(key.to_owned())
+    }
+
+    pub(crate) fn part(key: &str, option: &'static str) -> Field {
+        Field::Part(key.to_owned(), option)
+    }
+
     pub(crate) fn key(&self) -> Option<&str> {
         match self {
             Field::Key(key)
@@ -53,7 +58,7 @@ impl Field {
             | Field::Storage(key)
             | Field::Size(key)
             | Field::Format(key) => Some(key),
-            Field::Node | Field::Pool | Field::Ha(_) | Field::CloudInitStorage => None,
+            _ => None,
         }
     }
 
@@ -71,6 +76,7 @@ impl Field {
         match self {
             Field::Node => Some(live.vm.place.node.clone()),
             Field::Pool => live.pool.clone(),
+            Field::Power => Some(if live.running? { RUNNING } else { STOPPED }.to_owned()),
             Field::Ha(option) => live.ha.get(*option).cloned(),
             Field::Key(key) if key == "sshkeys" => Some(
                 percent_decode_str(config.get(key)?)
@@ -78,9 +84,7 @@ impl Field {
                     .into_owned(),
             ),
             Field::Key(key) => config.get(key).cloned(),
-            Field::Part(key, option) => Properties::parse(key, config.get(key)?)
-                .get(option)
-                .map(str::to_owned),
+            Field::Part(key, option) => read_option(key, config.get(key)?, option),
             Field::Storage(slot) => Some(disk(slot)?.storage().to_owned()),
             Field::Size(slot) => Some(disk(slot)?.size?.to_string()),
             Field::Format(slot) => Some(disk(slot)?.format().to_owned()),
@@ -98,9 +102,8 @@ impl Field {
         let (key, text) = match self {
             Field::Key(key) => (key, value.map(|value| wire_form(key, value))),
             Field::Part(key, option) => {
-                let mut properties = Properties::parse(key, config.get(key).map_or("", |v| v));
-                properties.set(option, value);
-                (key, Some(properties.to_string()))
+                let text = config.get(key).map_or("", |it| it);
+                (key, Some(with_option(key, text, option, value)))
             }
             _ => return,
         };
@@ -110,68 +113,49 @@ impl Field {
         };
     }
 
-    /// What Proxmox assumes where nothing is set.
-    pub(crate) fn server_default(&self) -> Option<&'static str> {
-        let name = match self {
-            Field::Key(key) => key.as_str(),
-            Field::Part(_, option) => option,
-            _ => return None,
-        };
-        Some(match name {
-            "cores" | "sockets" | "kvm" | "tablet" | "backup" | "replicate" | "rombar" => "1",
-            "onboot" | "numa" | "enabled" | "firewall" | "link_down" | "iothread" | "ssd"
-            | "usb3" | "pcie" => "0",
-            "current" => "512",
-            "cpu" => "kvm64",
-            "bios" => "seabios",
-            "scsihw" => "lsi",
-            "ostype" => "other",
-            "hotplug" => DEFAULT_HOTPLUG,
-            "cache" => "none",
-            "discard" => "ignore",
-            "type" if self.key() == Some("vga") => "std",
-            _ => return None,
-        })
+    /// Whether it is the option that a property string starts with.
+    pub(super) fn is_bare(&self) -> bool {
+        matches!(self, Field::Part(key, option) if Properties::parse(key, "").is_bare(option))
     }
+}
 
-    /// Whether `live` is what `wanted` asks for, however each is spelled.
-    pub(crate) fn satisfies(&self, live: Option<&str>, wanted: Option<&str>) -> bool {
-        if let Field::Size(_) = self {
-            let sizes = live.and_then(Size::parse).zip(wanted.and_then(Size::parse));
-            return sizes.is_some_and(|(live, wanted)| live.satisfies(wanted));
-        }
-        let meaning = |text: Option<&str>| {
-            text.or(self.server_default())
-                .map(|text| self.meaning(text))
-                .unwrap_or_default()
-        };
-        meaning(live) == meaning(wanted)
+/// With `base64=1`, every text in `smbios1` is encoded.
+fn read_option(key: &str, text: &str, option: &str) -> Option<String> {
+    let properties = Properties::parse(key, text);
+    let value = properties.get(option)?;
+    if properties.get("base64") != Some("1") || option == "uuid" {
+        return Some(value.to_owned());
     }
+    let decoded = BASE64_STANDARD.decode(value).unwrap_or_default();
+    Some(String::from_utf8_lossy(&decoded).into_owned())
+}
 
-    fn meaning(&self, text: &str) -> String {
-        match self {
-            Field::Ha("state") if text == "enabled" => "started".to_owned(),
-            Field::Part(_, "macaddr") => text.to_uppercase(),
-            Field::Part(..) => match text {
-                "on" | "yes" | "true" => "1".to_owned(),
-                "off" | "no" | "false" => "0".to_owned(),
-                _ => text
-                    .parse::<f64>()
-                    .map_or_else(|_| text.to_owned(), |n| n.to_string()),
-            },
-            Field::Key(key) => match stem(key) {
-                "description" => text.trim().replace("\r\n", "\n"),
-                "sshkeys" => key_lines(text).join("\n"),
-                "tags" => words(&text.to_lowercase()).sorted().dedup().join(";"),
-                "hotplug" => hotplug_features(text).sorted().dedup().join(","),
-                "nameserver" | "searchdomain" => words(text).join(" "),
-                "ipconfig" => Properties::parse(key, &text.to_lowercase()).to_string(),
-                "boot" | "cpu" | "startup" | "cicustom" => Properties::parse(key, text).to_string(),
-                _ => text.to_owned(),
-            },
-            _ => text.to_owned(),
+fn with_option(key: &str, text: &str, option: &str, value: Option<&str>) -> String {
+    let mut properties = Properties::parse(key, text);
+    properties.set(option, value);
+    match (key, option) {
+        (_, "file") => ["size", "format"]
+            .into_iter()
+            .for_each(|it| properties.set(it, None)),
+        ("agent", _)
+            if properties.get("enabled").is_none() && properties.iter().next().is_some() =>
+        {
+            properties.set("enabled", Some("0"));
         }
+        ("smbios1", _) if option != "uuid" => {
+            for name in SMBIOS_TEXTS {
+                let plain = if name == option {
+                    value.map(str::to_owned)
+                } else {
+                    read_option(key, text, name)
+                };
+                properties.set(name, plain.map(|it| BASE64_STANDARD.encode(it)).as_deref());
+            }
+            properties.set("base64", Some("1"));
+        }
+        _ => {}
     }
+    properties.to_string()
 }
 
 fn wire_form(key: &str, value: &str) -> String {
@@ -183,48 +167,5 @@ fn wire_form(key: &str, value: &str) -> String {
         "tags" => words(value).join(";"),
         "ipconfig" | "startup" | "cicustom" => value.split(',').map(str::trim).join(","),
         _ => value.to_owned(),
-    }
-}
-
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c == ',' || c == ';' || c.is_whitespace())
-        .filter(|word| !word.is_empty())
-}
-
-pub(super) fn key_lines(text: &str) -> impl Iterator<Item = &str> {
-    let lines = text
-        .lines()
-        .map(|line| line.trim_start_matches('\u{feff}').trim());
-    lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
-}
-
-pub(super) fn hotplug_features(text: &str) -> impl Iterator<Item = &str> {
-    words(match text {
-        "1" => DEFAULT_HOTPLUG,
-        "0" => "",
-        features => features,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn values_compare_by_meaning() {
-        let same =
-            |key: &str, live, wanted| Field::Key(key.to_owned()).satisfies(live, Some(wanted));
-        assert!(same("tags", Some("a;b"), "B, a"));
-        assert!(same("hotplug", None, "usb,disk,network"));
-        assert!(same(
-            "ipconfig1",
-            Some("gw=192.0.2.1,ip=dhcp"),
-            "ip=dhcp,gw=192.0.2.1"
-        ));
-        assert!(same("sshkeys", Some("one\ntwo\n\n"), "\u{feff}one\r\ntwo"));
-        assert!(same("description", Some("a\nb\n"), "a\r\nb"));
-        assert!(same("boot", Some("legacy=c"), "c"));
-        assert!(!same("boot", Some("order=net0;scsi0"), "order=scsi0;net0"));
-        assert!(!same("cpu", None, "host"));
     }
 }

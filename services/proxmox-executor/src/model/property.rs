@@ -36,7 +36,7 @@ impl Properties {
     pub(crate) fn parse(key: &str, text: &str) -> Self {
         let kind = Kind::of(key);
         let bare = match (kind, key) {
-            (Kind::Drive, _) => "file",
+            (Kind::Drive | Kind::Firmware, _) => "file",
             (Kind::Nic, _) => "model",
             (Kind::Serial | Kind::Vga, _) => "type",
             (Kind::Usb | Kind::Pci, _) => "host",
@@ -45,6 +45,10 @@ impl Properties {
             (_, "cpu") => "cputype",
             (_, "memory") => "current",
             (_, "startup") => "order",
+            (_, "rng0") => "source",
+            (_, "watchdog") => "model",
+            (_, "machine" | "amd-sev") => "type",
+            _ if key.starts_with("virtiofs") => "dirid",
             _ => "value",
         };
         let mut options = BTreeMap::new();
@@ -64,6 +68,10 @@ impl Properties {
             options.insert(name.to_owned(), value.to_owned());
         }
         Properties { bare, options }
+    }
+
+    pub(crate) fn is_bare(&self, option: &str) -> bool {
+        self.bare == option
     }
 
     pub(crate) fn get(&self, option: &str) -> Option<&str> {
@@ -147,8 +155,7 @@ pub(crate) struct Volume {
 
 impl Volume {
     pub(crate) fn parse(slot: &str, text: &str) -> Option<Volume> {
-        let firmware = slot == "efidisk0" || slot == "tpmstate0";
-        if Kind::of(slot) != Kind::Drive && !firmware && !slot.starts_with("unused") {
+        if !Kind::of(slot).holds_volume() && !slot.starts_with("unused") {
             return None;
         }
         let drive = Properties::parse("scsi0", text);
@@ -165,6 +172,22 @@ impl Volume {
         config
             .iter()
             .filter_map(|(slot, text)| Volume::parse(slot, text))
+    }
+
+    /// The disks that Proxmox frees with a VM: those that bear its id.
+    pub(crate) fn owned_by(
+        id: u32,
+        config: &BTreeMap<String, String>,
+    ) -> impl Iterator<Item = Volume> {
+        let id = id.to_string();
+        Volume::all(config).filter(move |volume| {
+            let (folders, file) = volume
+                .name()
+                .rsplit_once('/')
+                .unwrap_or(("", volume.name()));
+            let folder = folders.rsplit('/').next();
+            volume.is_disk() && (folder == Some(&id) || file.split('-').nth(1) == Some(&id))
+        })
     }
 
     pub(crate) fn storage(&self) -> &str {
@@ -193,8 +216,34 @@ impl Volume {
         !self.cdrom && !self.is_cloud_init()
     }
 
+    pub(crate) fn image(&self) -> String {
+        image(&self.id)
+    }
+
+    /// Whether both are one image. A linked clone's can be named with or without its base.
+    pub(crate) fn is_same_image(&self, other: &Volume) -> bool {
+        self.image() == other.image()
+    }
+
     pub(crate) fn is_unused(&self) -> bool {
         self.slot.starts_with("unused")
+    }
+}
+
+impl fmt::Display for Volume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.size {
+            Some(size) => write!(f, "{} ({size})", self.id),
+            None => f.write_str(&self.id),
+        }
+    }
+}
+
+/// A volume id without the base that a linked clone's may name.
+pub(super) fn image(id: &str) -> String {
+    match id.split_once(':').zip(id.rsplit_once('/')) {
+        Some(((storage, _), (_, name))) if name.starts_with("vm-") => format!("{storage}:{name}"),
+        _ => id.to_owned(),
     }
 }
 

@@ -2,13 +2,17 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{Ipv4Net, Ipv6Net};
+use regex::Regex;
 use underpin_executor::Problem;
+use uuid::Uuid;
 
-use super::field::{hotplug_features, key_lines, words};
+use super::keys::{self, Form};
 use super::kind::stem;
+use super::meaning::{hotplug_features, key_lines, ranges, words};
 use super::property::NIC_MODELS;
 use super::spec::DERIVED_MAC;
 use super::{Field, Kind, Properties, Size, Spec, Want};
@@ -16,11 +20,25 @@ use super::{Field, Kind, Properties, Size, Spec, Want};
 /// The complaint, as the rest of a sentence that starts with the argument's name.
 type Verdict = Result<(), String>;
 
-const CONTROLLERS: &str = "lsi lsi53c810 virtio-scsi-pci virtio-scsi-single megasas pvscsi";
-const SYSTEMS: &str = "other wxp w2k w2k3 w2k8 wvista win7 win8 win10 win11 l24 l26 solaris";
-const DISPLAYS: &str = "std cirrus qxl qxl2 qxl3 qxl4 none serial0 serial1 serial2 serial3 \
-                        virtio virtio-gl vmware";
-const LARGEST: u64 = i32::MAX as u64;
+const CPU_FLAGS: &str = "aes amd-no-ssb amd-ssbd hv-evmcs hv-tlbflush ibpb md-clear nested-virt \
+                         pcid pdpe1gb spec-ctrl ssbd virt-ssbd";
+
+static MACHINE: Pattern = Pattern::new(|| {
+    whole(r"(pc|q35|virt|(pc|pc-i440fx|pc-q35|virt)-\d+(\.\d+)+)(\+pve\d+)?(\.pxe)?")
+});
+static USB_DEVICE: Pattern = Pattern::new(|| {
+    whole(r"(0x)?[[:xdigit:]]{4}:(0x)?[[:xdigit:]]{4}|\d+-\d+(\.\d+)*|(?i-u:spice)")
+});
+static PCI_DEVICE: Pattern =
+    Pattern::new(|| whole(r"([[:xdigit:]]{4,}:)?[[:xdigit:]]{2}:[[:xdigit:]]{2}(\.[[:xdigit:]])?"));
+static PCI_ID: Pattern = Pattern::new(|| whole("0x[[:xdigit:]]{4}"));
+static WWN: Pattern = Pattern::new(|| whole("0x[[:xdigit:]]{16}"));
+
+type Pattern = LazyLock<Regex>;
+
+fn whole(pattern: &str) -> Regex {
+    Regex::new(&format!("^(?:{pattern})$")).expect("the patterns above are valid")
+}
 
 impl Spec {
     /// Everything that is wrong with the known values, whatever the cluster holds.
@@ -63,10 +81,24 @@ impl Spec {
             Field::Ha("group") if !self.speaks_of_ha() => {
                 Err("needs an HA state as well".to_owned())
             }
-            Field::Part(key, "iothread") if text == "1" => require(
+            Field::Part(key, "iothread" | "ro") if text == "1" => require(
                 matches!(stem(key), "scsi" | "virtio"),
                 "needs a scsi or virtio disk",
             ),
+            Field::Part(key, "queues") if Kind::of(key) == Kind::Drive => {
+                require(stem(key) == "scsi", "needs a scsi disk")
+            }
+            Field::Part(key, gateway @ ("gw" | "gw6")) => {
+                let address = self.declared(&Field::part(
+                    key,
+                    if *gateway == "gw" { "ip" } else { "ip6" },
+                ));
+                let is_static = |it: &Want| it.text().is_none_or(|it| it.contains('/'));
+                require(
+                    address.is_some_and(is_static),
+                    "needs a static address beside it",
+                )
+            }
             Field::Part(key, "ssd") if text == "1" => {
                 require(stem(key) != "virtio", "cannot be set on a virtio disk")
             }
@@ -79,6 +111,7 @@ fn check(field: &Field, text: &str) -> Verdict {
     match field {
         Field::Node | Field::Pool | Field::Storage(_) | Field::CloudInitStorage => identifier(text),
         Field::Ha("state") => one_of(text, "started stopped enabled disabled ignored"),
+        Field::Power => one_of(text, "running stopped"),
         Field::Ha(_) => identifier(text),
         Field::Format(_) => one_of(text, "raw qcow2 vmdk"),
         Field::Size(_) => Size::parse(text).map(drop).ok_or_else(|| {
@@ -99,29 +132,23 @@ fn check_key(key: &str, text: &str) -> Verdict {
             text.chars().count() <= 8192,
             "is longer than 8192 characters",
         ),
-        "cores" | "sockets" | "vcpus" => within(text, 1..=8192),
-        "balloon" => within(text, 0..=LARGEST),
-        "bios" => one_of(text, "seabios ovmf"),
-        "scsihw" => one_of(text, CONTROLLERS),
-        "ostype" => one_of(text, SYSTEMS),
+        "cpu" => options(
+            key,
+            text,
+            "cputype flags hidden hv-vendor-id phys-bits guest-phys-bits level reported-model",
+        ),
+        "machine" => options(key, text, "type viommu aw-bits enable-s3 enable-s4"),
+        "hookscript" => snippet(text),
         "hotplug" => hotplug_features(text)
             .try_for_each(|feature| one_of(feature, "network disk cpu memory usb cloudinit")),
         "tags" => words(text).try_for_each(tag),
-        "boot" => boot(text),
+        "boot" => options(key, text, "order legacy"),
         "bootdisk" => require(
             Kind::of(text) == Kind::Drive && slot(text).is_ok(),
             "must name a drive, such as \"scsi0\"",
         ),
-        "startup" => options(key, text, "order up down", |_, value| {
-            within(value, 0..=LARGEST)
-        }),
-        "cicustom" => options(key, text, "user network meta vendor", |_, volume| {
-            let is_snippet = volume.contains(":snippets/");
-            require(
-                is_snippet,
-                "must name snippets, as in \"user=local:snippets/user.yml\"",
-            )
-        }),
+        "startup" => options(key, text, "order up down"),
+        "cicustom" => options(key, text, "user network meta vendor"),
         "nameserver" => words(text).try_for_each(|server| match server.parse::<IpAddr>() {
             Ok(_) => Ok(()),
             Err(_) => dns_name(server),
@@ -131,37 +158,88 @@ fn check_key(key: &str, text: &str) -> Verdict {
             let complaint = format!("is not a list of OpenSSH public keys: look at key {number}");
             require(is_public_key(line), &complaint)
         }),
-        _ => Ok(()),
+        _ => of_form(keys::of_key(key).0, text),
     }
 }
 
 fn check_option(key: &str, option: &str, text: &str) -> Verdict {
-    match (Kind::of(key), option) {
-        (_, "current") => within(text, 16..=LARGEST),
-        (_, "enabled" | "backup" | "replicate" | "iothread" | "ssd" | "pcie" | "rombar") => {
-            one_of(text, "0 1")
-        }
-        (Kind::Nic, "model") => one_of(text, &NIC_MODELS.join(" ")),
-        (Kind::Nic, "macaddr") if text == DERIVED_MAC => Ok(()),
-        (Kind::Nic, "macaddr") => mac(text),
-        (Kind::Nic, "bridge") => identifier(text),
-        (Kind::Nic, "tag") => within(text, 1..=4094),
-        (Kind::Nic, "mtu") => within(text, 1..=65520),
-        (Kind::Nic, "queues") => within(text, 0..=64),
-        (Kind::Drive, "cache") => one_of(text, "none writethrough writeback unsafe directsync"),
-        (Kind::Drive, "discard") => one_of(text, "on ignore"),
-        (Kind::Drive, "aio") => one_of(text, "native threads io_uring"),
-        (Kind::Drive, _) | (Kind::Nic, "rate") => within(text, 0..=LARGEST),
-        (Kind::Vga, "type") => one_of(text, DISPLAYS),
-        (Kind::Vga, "memory") => within(text, 4..=512),
-        (Kind::Serial, _) if text != "socket" && !text.starts_with("/dev/") => {
-            Err("must be \"socket\" or a device under /dev".to_owned())
-        }
-        _ => require(
-            !text.contains([',', '=', '\n']),
-            "must not hold `,`, `=` or a line break",
+    match (stem(key), option) {
+        ("smbios", "uuid") => require(
+            text.len() == 36 && Uuid::try_parse(text).is_ok(),
+            "must be a UUID with its dashes",
         ),
+        // These are sent encoded, so any text will do.
+        ("smbios", _) => Ok(()),
+        _ if text.contains([',', '=', '\n', '\r']) => {
+            Err("must not hold `,`, `=` or a line break".to_owned())
+        }
+        ("net", "model") => one_of(text, &NIC_MODELS.join(" ")),
+        ("net", "macaddr") if text == DERIVED_MAC => Ok(()),
+        ("net", "macaddr") => mac(text),
+        ("serial", _) => require(
+            text == "socket" || text.starts_with("/dev/"),
+            "must be \"socket\" or a device under /dev",
+        ),
+        ("ipconfig", _) => address(option, text),
+        ("boot", _) => boot(option, text),
+        ("cicustom", _) => snippet(text),
+        ("cpu", "flags") => text.split(';').try_for_each(|flag| {
+            let name = flag.strip_prefix(['+', '-']);
+            one_of(
+                name.ok_or(format!("holds {flag:?}; start a flag with + or -"))?,
+                CPU_FLAGS,
+            )
+        }),
+        ("machine", "type") => like(&MACHINE, text, "pc, q35 or pc-q35-9.0"),
+        ("usb", "host") => like(&USB_DEVICE, text, "046d:c52b, 1-2.3 or spice"),
+        ("hostpci", "host") => text
+            .split(';')
+            .try_for_each(|id| like(&PCI_DEVICE, id, "0000:01:00.0")),
+        ("hostpci", _) if option.ends_with("-id") => like(&PCI_ID, text, "0x10de"),
+        (_, "wwn") => like(&WWN, text, "0x5000c50015ea71ac"),
+        (_, "serial") => require(text.len() <= 60, "is longer than 60 characters"),
+        (_, "file") => require(
+            matches!(text, "none" | "cdrom") || text.starts_with('/') || text.contains(':'),
+            "must name a volume, as in \"local:iso/debian.iso\", or a path on the node",
+        ),
+        _ => of_form(keys::of_option(key, option).0, text),
     }
+}
+
+fn of_form(form: Form, text: &str) -> Verdict {
+    match form {
+        Form::Flag => one_of(text, "0 1"),
+        Form::Whole(least, most) => within(text, least..=most),
+        Form::Decimal(most) => require(
+            text.parse()
+                .is_ok_and(|it| (0.0..=most as f64).contains(&it)),
+            &format!("holds {text}, but must be a number from 0 to {most}"),
+        ),
+        Form::Choice(choices) => one_of(text, choices),
+        Form::Identifier => identifier(text),
+        Form::Ranges(separator) => require(
+            ranges(text).is_some()
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_digit() || c == '-' || c == separator),
+            &format!("holds {text:?}, but must be numbers and ranges, as in \"1-3{separator}8\""),
+        ),
+        Form::Text => Ok(()),
+    }
+}
+
+fn like(pattern: &Regex, text: &str, example: &str) -> Verdict {
+    require(
+        pattern.is_match(text),
+        &format!("holds {text:?}, but must be like {example}"),
+    )
+}
+
+fn snippet(volume: &str) -> Verdict {
+    require(
+        volume.contains(":snippets/"),
+        "must name snippets, as in \"local:snippets/user.yml\"",
+    )
 }
 
 fn require(condition: bool, complaint: &str) -> Verdict {
@@ -195,6 +273,8 @@ fn slot(key: &str) -> Verdict {
         "virtio" | "hostpci" => 15,
         "scsi" => 30,
         "net" => 31,
+        "numa" => 7,
+        "virtiofs" => 9,
         _ => return Ok(()),
     };
     let fits = key
@@ -264,7 +344,7 @@ fn mac(text: &str) -> Verdict {
     )
 }
 
-fn options(key: &str, text: &str, names: &str, check: impl Fn(&str, &str) -> Verdict) -> Verdict {
+fn options(key: &str, text: &str, names: &str) -> Verdict {
     let properties = Properties::parse(key, text);
     let parts = text
         .split(',')
@@ -277,57 +357,49 @@ fn options(key: &str, text: &str, names: &str, check: impl Fn(&str, &str) -> Ver
             names.replace(' ', ", ")
         );
         require(names.split(' ').any(|known| known == name), &complaint)?;
-        check(name, value)
+        check_option(key, name, value)
     })
 }
 
-fn boot(text: &str) -> Verdict {
-    let is_device = |key: &str| {
-        matches!(
-            Kind::of(key),
-            Kind::Drive | Kind::Nic | Kind::Usb | Kind::Pci
-        ) && slot(key).is_ok()
+fn boot(option: &str, text: &str) -> Verdict {
+    let is_device = |key: &str| Kind::of(key).is_bootable() && slot(key).is_ok();
+    let valid = match option {
+        "order" => text.split(';').filter(|key| !key.is_empty()).all(is_device),
+        _ => text.len() <= 4 && text.chars().all(|letter| "acdn".contains(letter)),
     };
-    options("boot", text, "order legacy", |name, value| {
-        let valid = match name {
-            "order" => value
-                .split(';')
-                .filter(|key| !key.is_empty())
-                .all(is_device),
-            _ => value.len() <= 4 && value.chars().all(|letter| "acdn".contains(letter)),
-        };
-        require(
-            valid,
-            "must be like \"order=scsi0;net0\", or up to four of the letters a, c, d, n",
-        )
-    })
+    require(
+        valid,
+        "must be like \"order=scsi0;net0\", or up to four of the letters a, c, d, n",
+    )
+}
+
+fn address(option: &str, text: &str) -> Verdict {
+    let (valid, expected) = match option {
+        "ip" => (
+            matches!(text, "dhcp" | "manual") || text.parse::<Ipv4Net>().is_ok(),
+            "dhcp or an address with its prefix length, such as 192.0.2.5/24",
+        ),
+        "ip6" => (
+            matches!(text, "dhcp" | "auto" | "manual") || text.parse::<Ipv6Net>().is_ok(),
+            "dhcp, auto or an address with its prefix length, such as 2001:db8::5/64",
+        ),
+        "gw" => (
+            text.parse::<Ipv4Addr>().is_ok(),
+            "an IPv4 address without a prefix length",
+        ),
+        _ => (
+            text.parse::<Ipv6Addr>().is_ok(),
+            "an IPv6 address without a prefix length",
+        ),
+    };
+    require(
+        valid,
+        &format!("has {option}={text}, but `{option}` must be {expected}"),
+    )
 }
 
 fn ip_config(key: &str, text: &str) -> Verdict {
-    options(key, text, "ip gw ip6 gw6", |name, value| {
-        let (valid, expected) = match name {
-            "ip" => (
-                matches!(value, "dhcp" | "manual") || value.parse::<Ipv4Net>().is_ok(),
-                "dhcp or an address with its prefix length, such as 192.0.2.5/24",
-            ),
-            "ip6" => (
-                matches!(value, "dhcp" | "auto" | "manual") || value.parse::<Ipv6Net>().is_ok(),
-                "dhcp, auto or an address with its prefix length, such as 2001:db8::5/64",
-            ),
-            "gw" => (
-                value.parse::<Ipv4Addr>().is_ok(),
-                "an IPv4 address without a prefix length",
-            ),
-            _ => (
-                value.parse::<Ipv6Addr>().is_ok(),
-                "an IPv6 address without a prefix length",
-            ),
-        };
-        require(
-            valid,
-            &format!("has {name}={value}, but `{name}` must be {expected}"),
-        )
-    })?;
+    options(key, text, "ip gw ip6 gw6")?;
     let config = Properties::parse(key, text);
     [("gw", "ip"), ("gw6", "ip6")]
         .into_iter()

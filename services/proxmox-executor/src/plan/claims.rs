@@ -5,9 +5,9 @@ use underpin_executor::{Claim, Problem};
 
 use super::survey::Survey;
 use crate::Cluster;
-use crate::api::{Config, Error, VmId};
+use crate::api::{Config, Error, Place, VmId};
+use crate::dialect::NAMESAKES;
 use crate::model::{Field, Kind, Properties, Spec};
-use crate::telmate::NAMESAKES;
 
 /// An id that is not known yet may be any.
 pub(super) fn id(cluster: &Cluster, id: Option<VmId>) -> Claim {
@@ -69,9 +69,9 @@ pub(super) async fn name_clash(
         .map(|place| {
             let problem = Problem::error(format!("{place} is already named {wanted:?}"))
                 .hint(format!(
-                    "if it is this VM, import it as {}/qemu/{}; otherwise choose another name, \
+                    "if it is this VM, import it as {}; otherwise choose another name, \
                  or export {NAMESAKES}={wanted} to have two of that name",
-                    place.node, place.id
+                    survey.cluster.dialect.import_id(&place)
                 ))
                 .at_path(spec.argument(&Field::Key("name".to_owned())));
             (claim.key, problem)
@@ -98,7 +98,8 @@ pub(super) async fn id_clash(
         Some(guest) => {
             let (node, name) = (&guest.node, guest.name.as_deref().unwrap_or_default());
             Problem::error(format!("VM id {pinned} is taken by {name:?} on {node}")).hint(format!(
-                "if that is this VM, import it as {node}/qemu/{pinned}; otherwise choose another id"
+                "if that is this VM, import it as {}; otherwise choose another id",
+                survey.cluster.dialect.import_id(&Place::new(node, pinned))
             ))
         }
         None => Problem::error(format!(

@@ -2,38 +2,36 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use underpin_executor::{Action, Comparison, Operation, Problem, Subject, Work};
-use underpin_values::{Path, Type, Value};
+use underpin_values::{Path, Value};
 
-use super::privileges::Needs;
+use super::privileges::{self, Needs};
+use super::source::{self, Route, is_template};
 use super::survey::Survey;
-use super::{claims, preflight};
-use crate::api::{Config, Listed, Place, Vm, VmId};
-use crate::model::{Baseline, Delta, Field, Kind, Live, Properties, Source, Spec, Volume, Want};
-use crate::telmate::Telmate;
+use super::{claims, files, gate, neighbours, placement, preflight, space, uses_addresses};
+use crate::api::{Config, Place, Vm, VmId};
+use crate::dialect::Vocabulary;
+use crate::model::{
+    Addresses, Baseline, Delta, Field, Kind, Live, Outlook, Properties, Source, Spec, Volume, Want,
+};
 
 /// What the plan found out, for the step that creates the VM.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct CreationPlan {
-    /// `None` for a VM that is not cloned.
+    /// `None` for a VM that is not cloned, or whose source is made in the same run.
     pub(crate) route: Option<Route>,
     /// Ids that other VMs of the plan pin.
     pub(crate) spared_ids: BTreeSet<VmId>,
-}
-
-/// How a clone gets to its node and storage. What the clone call cannot do is done afterwards.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Route {
-    pub(crate) source: Place,
-    pub(crate) landing_node: String,
-    pub(crate) full: bool,
-    pub(crate) storage: Option<String>,
+    /// For [`Spec::placed_on`].
+    pub(crate) node: Option<String>,
+    /// Nothing refers to the guest's addresses, so nothing waits for them.
+    #[serde(default)]
+    pub(crate) skips_agent: bool,
 }
 
 /// As much of a plan as can be made without the cluster.
-pub(crate) fn unconnected(dialect: Telmate, subject: &Subject) -> Comparison {
+pub(crate) fn unconnected(dialect: &dyn Vocabulary, subject: &Subject) -> Comparison {
     subject
         .config
         .as_ref()
@@ -41,20 +39,23 @@ pub(crate) fn unconnected(dialect: Telmate, subject: &Subject) -> Comparison {
         .unwrap_or_default()
 }
 
-fn outline(dialect: Telmate, body: &Value) -> (Spec, Comparison) {
+fn outline(dialect: &dyn Vocabulary, body: &Value) -> (Spec, Comparison) {
     let (spec, mut problems) = dialect.lower(body);
     if matches!(spec.source, Source::Unstated) {
         problems.push(dialect.no_source());
     }
     let pinned = spec.pinned_id();
     let spec = spec.for_id(pinned);
-    let address = match spec.agent_patience {
-        Some(_) => Value::unknown(Type::String),
-        None => Value::null(Type::String),
+    let no_addresses = Addresses::default();
+    let outlook = Outlook {
+        spec: &spec,
+        live: None,
+        changes: &[],
+        addresses: spec.agent_patience.is_none().then_some(&no_addresses),
     };
     let comparison = Comparison {
         action: Action::Create,
-        planned: dialect.attributes(body, &spec, None, &[], address),
+        planned: dialect.attributes(body, &outlook),
         work: vec![Work::new(Operation::Create)],
         problems,
         ..Comparison::default()
@@ -65,12 +66,13 @@ fn outline(dialect: Telmate, body: &Value) -> (Spec, Comparison) {
 /// `predecessor` is the VM that this one replaces.
 pub(super) async fn plan(
     survey: &Survey<'_>,
+    subject: &Subject,
     body: &Value,
     predecessor: Option<VmId>,
 ) -> Comparison {
     let (spec, mut comparison) = outline(survey.cluster.dialect, body);
     if comparison.first_error().is_none()
-        && let Err(problem) = examine(survey, &spec, predecessor, &mut comparison).await
+        && let Err(problem) = examine(survey, subject, spec, predecessor, &mut comparison).await
     {
         comparison.problems.push(problem);
     }
@@ -79,10 +81,13 @@ pub(super) async fn plan(
 
 async fn examine(
     survey: &Survey<'_>,
-    spec: &Spec,
+    subject: &Subject,
+    spec: Spec,
     predecessor: Option<VmId>,
     comparison: &mut Comparison,
 ) -> Result<(), Problem> {
+    let chosen = placement::choose(survey, subject, &spec).await?;
+    let spec = &spec.placed_on(chosen.as_deref());
     let node = spec.text(&Field::Node);
     if let Some(node) = node {
         preflight::node(survey, node, spec.argument(&Field::Node)).await?;
@@ -102,23 +107,36 @@ async fn examine(
     let mut work = survey.work(Operation::Create);
     let mut plan = CreationPlan {
         route: None,
+        node: node.map(str::to_owned),
+        skips_agent: !uses_addresses(survey, subject),
         spared_ids: survey.cluster.spare_ids([]),
     };
     let mut config = spec.blank_config();
+    let mut landing_node = node.map(str::to_owned);
+    let mut copies = !spec.images.is_empty();
     match (&spec.source, node) {
         (
             Source::Clone {
-                name,
+                template,
                 full,
                 argument,
             },
             _,
         ) => {
             let at_clone = |problem: Problem| problem.at_path(argument.clone());
-            let source = find_source(survey, name, node).await.map_err(at_clone)?;
-            let route = route(survey, spec, &source, *full)
-                .await
-                .map_err(at_clone)?;
+            let forthcoming = source::forthcoming(survey, &subject.address, template);
+            let exists = forthcoming.is_none();
+            let source = match forthcoming {
+                Some(source) => source,
+                None => {
+                    let place =
+                        source::find(&survey.guests().await?, template, node).map_err(at_clone)?;
+                    preflight::node(survey, &place.node, argument.clone()).await?;
+                    Vm::clone(&*survey.template(&place).await?)
+                }
+            };
+            let storages = survey.storages(&source.place.node).await?;
+            let route = source::route(spec, &source, *full, &storages).map_err(at_clone)?;
             needs.on(&format!("/vms/{}", source.place.id), "VM.Clone", argument);
             let volumes = Volume::all(&source.current).filter(|it| it.is_disk() && !it.is_unused());
             for volume in volumes {
@@ -135,8 +153,11 @@ async fn examine(
                     copies,
                 );
             }
+            preflight::inherited_bridges(survey, &source, argument, &mut needs).await?;
             config = inherited(&source);
-            plan.route = Some(route);
+            landing_node = Some(route.landing_node.clone());
+            copies |= *full;
+            plan.route = exists.then_some(route);
         }
         (
             Source::Blank {
@@ -144,30 +165,52 @@ async fn examine(
             },
             Some(node),
         ) => {
-            let storage = iso
-                .split_once(':')
-                .map_or(iso.as_str(), |(storage, _)| storage);
-            preflight::storage(survey, node, storage, "iso", argument).await?;
+            files::require(survey, node, iso, argument).await?;
             needs.on_this_vm("VM.Config.CDROM", argument);
         }
         _ => {}
     }
 
-    let landing_node = plan
-        .route
-        .as_ref()
-        .map(|route| route.landing_node.as_str())
-        .or(node);
-    let vm = Vm::settled(Place::new(landing_node.unwrap_or_default(), id), config);
-    let live = Live {
-        vm,
-        pool: None,
-        ha: Config::new(),
-    };
+    let vm = Vm::settled(Place::new(&landing_node.unwrap_or_default(), id), config);
+    let live = Live::of(vm);
     let delta = Delta::between(&live, spec, Baseline::Creation);
     comparison
         .problems
         .extend(preflight::changes(survey, spec, &live, &delta, &mut needs).await?);
+    let follows_a_delete = predecessor.is_some() && predecessor == spec.pinned_id();
+    let room = space::check(
+        survey,
+        &subject.address,
+        spec,
+        None,
+        &delta,
+        follows_a_delete,
+    );
+    comparison.problems.extend(room.await?);
+    neighbours::check(
+        survey,
+        &Config::new(),
+        &delta.config,
+        predecessor,
+        comparison,
+    )
+    .await?;
+    comparison.work.clear();
+    if predecessor.is_some() {
+        gate::offer(
+            survey,
+            &delta,
+            spec.starts && !spec.is_template(),
+            &mut needs,
+            comparison,
+        )
+        .await?;
+    }
+    if spec.starts && spec.agent_patience.is_some() && !plan.skips_agent {
+        comparison
+            .problems
+            .extend(privileges::deafness(survey, id, spec).await?);
+    }
     comparison.problems.extend(needs.unmet(survey).await?);
 
     if spec.id.declared.is_some() {
@@ -185,22 +228,40 @@ async fn examine(
         .clashes
         .extend(claims::name_clash(survey, spec, predecessor).await?);
 
-    let copies = plan.route.as_ref().is_some_and(|route| route.full);
+    let detached = delta.detached(&live).into_iter().map(|volume| {
+        Problem::warning(format!(
+            "the clone's {} is detached, since the files declare no such disk",
+            volume.slot
+        ))
+        .detail("it stays as an unused disk, until the VM is destroyed")
+    });
+    comparison.problems.extend(detached);
+    comparison.problems.extend(delta.refusals(&live));
+    if let Some(node) = node {
+        let mut config = delta.config.clone();
+        config.extend(
+            spec.key("template")
+                .map(|it| ("template".to_owned(), it.to_owned())),
+        );
+        let vm = Vm::settled(Place::new(node, id), config);
+        source::announce(survey, &subject.address, spec, vm);
+    }
+
     let storages = storages_of(spec, &delta.config);
     let work = preflight::limit_storages(survey, work, node, storages, copies).await?;
-    comparison.work = vec![work.with_detail(&plan)];
+    let work = work.noting(placement::note(spec, node));
+    comparison.work.push(work.with_detail(&plan));
     Ok(())
-}
-
-fn is_template(vm: &Vm) -> bool {
-    vm.get("template") == Some("1")
 }
 
 /// What a clone starts out with, less what would pass for a claim of its own.
 fn inherited(source: &Vm) -> Config {
     let mut config = source.current.clone();
     config.retain(|key, _| {
-        key != "name" && !key.starts_with("ipconfig") && !key.starts_with("unused")
+        key != "name"
+            && key != "template"
+            && !key.starts_with("ipconfig")
+            && !key.starts_with("unused")
     });
     for (key, card) in config
         .iter_mut()
@@ -224,74 +285,4 @@ fn storages_of(spec: &Spec, config: &Config) -> BTreeSet<String> {
         .filter(Volume::is_disk)
         .map(storage)
         .collect()
-}
-
-/// The VM of that name, preferring one on the target node, and then a template.
-async fn find_source(survey: &Survey<'_>, name: &str, node: Option<&str>) -> Result<Vm, Problem> {
-    let guests = survey.guests().await?;
-    let vms = guests.iter().filter(|guest| !guest.is_container());
-    let named = vms.clone().filter(|vm| vm.name.as_deref() == Some(name));
-    let best = named.max_set_by_key(|vm| (Some(vm.node.as_str()) == node, vm.template));
-    let places = best.into_iter().filter_map(Listed::place).collect_vec();
-    match places.as_slice() {
-        [] => {
-            let templates = vms
-                .filter(|vm| vm.template)
-                .filter_map(|vm| vm.name.as_deref());
-            let problem = Problem::error(format!("there is no template or VM named {name:?}"));
-            Err(problem.hint(preflight::choices("templates", templates, "VM.Audit")))
-        }
-        // Which of several it will be depends on the node, which is not known yet.
-        [place, others @ ..] if others.is_empty() || node.is_none() => {
-            Ok(Vm::clone(&*survey.template(place).await?))
-        }
-        _ => Err(
-            Problem::error(format!("more than one VM is named {name:?}"))
-                .detail(places.iter().join(", "))
-                .hint("rename all but one of them"),
-        ),
-    }
-}
-
-async fn route(
-    survey: &Survey<'_>,
-    spec: &Spec,
-    source: &Vm,
-    full: bool,
-) -> Result<Route, Problem> {
-    let place = &source.place;
-    let node = spec.text(&Field::Node).unwrap_or(&place.node);
-    let refuse_link = |why: String| {
-        let problem = Problem::error(format!("cannot make a linked clone of {place}"));
-        Err(problem.detail(why).hint("make a full clone instead"))
-    };
-    if !full && !is_template(source) {
-        return refuse_link("it is not a template".to_owned());
-    }
-    let mut can_cross = true;
-    for volume in Volume::all(&source.current).filter(|volume| !volume.is_unused()) {
-        let name = volume.storage();
-        let Some(storage) = survey.storage(&place.node, name).await? else {
-            continue;
-        };
-        can_cross &= storage.shared;
-        if !full && volume.is_disk() && storage.kind == "lvm" {
-            return refuse_link(format!("its storage {name:?} is thick LVM"));
-        }
-        if !full && volume.is_disk() && !storage.shared && node != place.node {
-            return refuse_link(format!("{node} cannot reach its storage {name:?}"));
-        }
-    }
-    let landing_node = if can_cross { node } else { &place.node };
-    let storage = match spec.first_storage().filter(|_| full) {
-        Some(name) => survey.storage(&place.node, name).await?,
-        None => None,
-    };
-    let storage = storage.filter(|it| it.active && (it.shared || landing_node == place.node));
-    Ok(Route {
-        source: place.clone(),
-        landing_node: landing_node.to_owned(),
-        full,
-        storage: storage.map(|storage| storage.name),
-    })
 }

@@ -2,18 +2,29 @@
 
 mod claims;
 mod creation;
+mod differences;
 mod existing;
+mod files;
+mod gate;
+mod neighbours;
+mod placement;
 mod preflight;
 mod privileges;
+mod removal;
+mod source;
+mod space;
 mod survey;
+mod update;
 
-pub(crate) use creation::{CreationPlan, Route, unconnected};
-pub(crate) use existing::FinishPlan;
+pub(crate) use creation::{CreationPlan, unconnected};
+pub(crate) use source::{Route, route_now};
+pub(crate) use update::{FinishPlan, UpdatePlan};
 
 use futures::future::join_all;
 use underpin_executor::{Comparison, Problem, Session, Subject};
 
 use crate::Cluster;
+use crate::model::Spec;
 use survey::Survey;
 
 pub(crate) async fn compare(
@@ -22,20 +33,26 @@ pub(crate) async fn compare(
     subjects: &[Subject],
 ) -> Result<Vec<Comparison>, Problem> {
     let survey = &Survey { cluster, session };
-    let bodies = subjects
-        .iter()
-        .filter_map(|subject| subject.config.as_ref());
-    cluster.spare_ids(bodies.filter_map(|body| cluster.dialect.spec(body).pinned_id()));
+    let spec = |subject: &Subject| Some(cluster.dialect.spec(subject.config.as_ref()?));
+    let specs: Vec<_> = subjects.iter().map(spec).collect();
+    cluster.spare_ids(specs.iter().flatten().filter_map(Spec::pinned_id));
     if !session.skip_refresh {
         // A cluster that is down, or a wrong password, is one error instead of one for each VM.
         survey.resources().await?;
     }
+    placement::seat(survey, subjects, &specs).await;
     let comparisons = subjects.iter().map(|subject| async move {
         match (&subject.stored, &subject.config) {
             (Some(stored), _) => existing::compare(survey, subject, stored).await,
-            (None, Some(body)) => creation::plan(survey, body, None).await,
+            (None, Some(body)) => creation::plan(survey, subject, body, None).await,
             (None, None) => Comparison::default(),
         }
     });
     Ok(join_all(comparisons).await)
+}
+
+/// Whether anything refers to what the guest agent reports.
+fn uses_addresses(survey: &Survey<'_>, subject: &Subject) -> bool {
+    let mut attributes = survey.cluster.dialect.address_attributes().iter();
+    attributes.any(|name| subject.referenced.includes(name))
 }

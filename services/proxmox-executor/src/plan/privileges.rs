@@ -8,7 +8,7 @@ use underpin_values::Path;
 
 use super::survey::Survey;
 use crate::api::{Error, VmId};
-use crate::model::{Change, Field, Kind, Live, Spec};
+use crate::model::{Change, Delta, Field, Kind, Live, Properties, Spec, Volume, stem};
 
 pub(super) struct Needs {
     vm: String,
@@ -59,7 +59,7 @@ impl Needs {
         );
     }
 
-    pub(super) fn for_making(&mut self, change: &Change, live: &Live, spec: &Spec) {
+    pub(super) fn for_making(&mut self, change: &Change, live: &Live, spec: &Spec, delta: &Delta) {
         let (argument, to) = (&change.argument, change.to.text());
         match &change.field {
             Field::Node if to.is_some() || !self.is_creation() => {
@@ -72,6 +72,7 @@ impl Needs {
                 }
             }
             Field::Node | Field::Pool => {}
+            Field::Power => self.on_this_vm("VM.PowerMgmt", argument),
             Field::Ha(_) => self.on("/", "Sys.Console", argument),
             Field::CloudInitStorage => {
                 self.on_this_vm("VM.Config.CDROM", argument);
@@ -86,14 +87,57 @@ impl Needs {
                     .into_iter()
                     .for_each(|storage| self.for_allocating_on(storage, argument));
             }
-            Field::Key(key) | Field::Part(key, _) => match for_key(key, to) {
-                Some(privilege) => self.on_this_vm(privilege, argument),
-                None => self.root_only.push(argument.clone()),
-            },
+            Field::Key(key) | Field::Part(key, _) => {
+                // Proxmox judges the value that goes as well as the one that comes.
+                let values = [live.vm.get(key), delta.config.get(key).map(String::as_str)];
+                let is_unstated = values == [None, None];
+                for value in values.into_iter().flatten().chain(is_unstated.then_some("")) {
+                    self.for_setting(key, value, argument);
+                }
+            }
         }
-        if change.field.is_key("startup") {
-            self.on("/", "Sys.Modify", argument);
+        let image = change.field.key().and_then(|slot| spec.images.get(slot));
+        let owner = image.and_then(|(image, _)| image.text()?.split_once(":vm-")?.1.split_once('-'));
+        if let (Field::Storage(_), None, Some((owner, _))) = (&change.field, &change.from, owner) {
+            self.on(&format!("/vms/{owner}"), "VM.Clone", argument);
         }
+    }
+
+    fn for_setting(&mut self, key: &str, value: &str, argument: &Path) {
+        let options = Properties::parse(key, value);
+        match for_key(key, value, &options) {
+            Some(privilege) => self.on_this_vm(privilege, argument),
+            None if self.root_only.contains(argument) => {}
+            None => self.root_only.push(argument.clone()),
+        }
+        let mapping = match stem(key) {
+            "hostpci" => options.get("mapping").map(|id| format!("pci/{id}")),
+            "usb" => options.get("mapping").map(|id| format!("usb/{id}")),
+            "virtiofs" => options.get("dirid").map(|id| format!("dir/{id}")),
+            "rng" => value.contains("/dev/hwrng").then(|| "hwrng".to_owned()),
+            _ => None,
+        };
+        if let Some(mapping) = mapping {
+            self.on(&format!("/mapping/{mapping}"), "Mapping.Use", argument);
+        }
+        match (Kind::of(key), key) {
+            (_, "startup") => self.on("/", "Sys.Modify", argument),
+            (_, "template") => self.on_this_vm("VM.Allocate", argument),
+            (Kind::Drive, _) if options.get("file") == Some("cdrom") => {
+                self.on("/", "Sys.Console", argument)
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) async fn for_asking_agent(&mut self, survey: &Survey<'_>) -> Result<(), Error> {
+        let read = survey.cluster.client.is_at_least([9, 0]);
+        let privilege = match *survey.session.once("release 9", read).await? {
+            true => "VM.GuestAgent.Audit or VM.GuestAgent.Unrestricted",
+            false => "VM.Monitor",
+        };
+        self.on_this_vm(privilege, &Path::new());
+        Ok(())
     }
 
     /// One problem for each path that lacks something.
@@ -146,24 +190,48 @@ impl Needs {
 }
 
 const CLOUD_INIT_KEYS: &str = "VM.Config.Cloudinit or VM.Config.Network";
+const HARDWARE: [&str; 10] = ["acpi", "audio", "hotplug", "kvm", "machine", "rng", "scsihw", "smbios", "tablet", "watchdog"];
+const OPTIONS: [&str; 13] = ["agent", "autostart", "bios", "description", "keyboard", "localtime", "name", "onboot", "ostype", "protection", "startup", "tags", "template"];
 
 fn suffices(held: &str, needed: &str) -> bool {
     needed.split(" or ").contains(&held)
 }
 
-/// `None` if only root may set the key.
-fn for_key(key: &str, value: Option<&str>) -> Option<&'static str> {
-    Some(match (Kind::of(key), key) {
-        (Kind::Drive, _) | (_, "boot" | "bootdisk") => "VM.Config.Disk",
+/// `None` if only root may set the key, as is so for any that Proxmox has put in no group.
+fn for_key(key: &str, value: &str, options: &Properties) -> Option<&'static str> {
+    let is_hosts = |option| options.get(option).is_some_and(|it| it != "spice");
+    let is_path = options.get("file").is_some_and(|it| it.starts_with('/'));
+    let is_cdrom = options.get("media") == Some("cdrom")
+        || Volume::parse(key, value).is_some_and(|it| it.is_cloud_init());
+    Some(match (Kind::of(key), stem(key)) {
+        (Kind::Drive, _) if is_path => return None,
+        (Kind::Drive, _) if is_cdrom => "VM.Config.CDROM",
+        (Kind::Drive | Kind::Firmware, _) | (_, "boot" | "bootdisk" | "virtiofs") => "VM.Config.Disk",
         (Kind::Nic, _) => "VM.Config.Network",
         (Kind::CloudInit, _) => CLOUD_INIT_KEYS,
-        (Kind::Serial, _) if value.is_some_and(|device| device != "socket") => return None,
-        (Kind::Usb, _) if value.is_some_and(|host| host.contains([':', '-'])) => return None,
-        (Kind::Pci, _) | (_, "args") => return None,
-        (Kind::Serial | Kind::Usb | Kind::Vga, _)
-        | (_, "scsihw" | "machine" | "hotplug" | "kvm" | "tablet") => "VM.Config.HWType",
-        (_, "cores" | "sockets" | "cpu" | "vcpus" | "numa") => "VM.Config.CPU",
-        (_, "memory" | "balloon") => "VM.Config.Memory",
-        _ => "VM.Config.Options",
+        (Kind::Serial, _) if value.starts_with('/') => return None,
+        (Kind::Usb | Kind::Pci, _) if is_hosts("host") || is_hosts("romfile") => return None,
+        (Kind::Serial | Kind::Usb | Kind::Pci | Kind::Vga, _) => "VM.Config.HWType",
+        (_, "cores" | "sockets" | "cpu" | "vcpus" | "numa" | "cpulimit" | "cpuunits") => "VM.Config.CPU",
+        (_, "memory" | "balloon" | "shares") => "VM.Config.Memory",
+        (_, stem) if HARDWARE.contains(&stem) => "VM.Config.HWType",
+        (_, stem) if OPTIONS.contains(&stem) => "VM.Config.Options",
+        _ => return None,
     })
+}
+
+/// A warning, if the guest agent of a new VM may not be asked for its addresses.
+pub(super) async fn deafness(
+    survey: &Survey<'_>,
+    id: VmId,
+    spec: &Spec,
+) -> Result<Option<Problem>, Error> {
+    let mut needs = Needs::on_new_vm(id, spec.text(&Field::Pool));
+    needs.for_asking_agent(survey).await?;
+    let unmet = needs.unmet(survey).await?.pop();
+    Ok(unmet.map(|lack| {
+        Problem::warning("the guest's addresses cannot be read, so only a static one will be known")
+            .detail(lack.summary.replace("applying this", "that"))
+            .hint(lack.hint)
+    }))
 }
