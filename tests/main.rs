@@ -48,3 +48,4 @@ mod telmate;
 mod transactions;
 mod ui;
 mod vcd_campaigns;
+mod vm_model;

@@ -10,10 +10,21 @@ use serde_json::{Map, Value};
 use underpin_lab::System;
 
 use crate::campaigns::{DESTROY, REFUSE, REPLACE, UPDATE, fleet};
+use crate::drawn::{Case, DIALECTS};
 use crate::support::{Scene, shared, writes_to};
 
 type Verdict = Result<(), String>;
 type Parameters = Vec<(String, String)>;
+
+/// Reads that the extract of the schema leaves out.
+const NOT_IN_THE_EXTRACT: [&str; 6] = [
+    "GET /cluster/ha/groups",
+    "GET /cluster/ha/rules",
+    "GET /cluster/ha/status/current",
+    "GET /nodes/{node}/query-url-metadata",
+    "GET /storage",
+    "GET /storage/{storage}",
+];
 
 static SCHEMA: LazyLock<Map<String, Value>> = LazyLock::new(|| {
     serde_json::from_slice(&std::fs::read(shared("data/pve-api-schema.json")).unwrap()).unwrap()
@@ -48,6 +59,12 @@ pub(crate) fn assert_requests_conform(scene: &Scene) {
 
 fn check_request(method: &str, path: &str, mut parameters: Parameters) -> Verdict {
     let line = format!("{method} {path}");
+    if NOT_IN_THE_EXTRACT
+        .iter()
+        .any(|template| match_template(template, &line).is_some())
+    {
+        return Ok(());
+    }
     let (in_path, endpoint) = (SCHEMA.iter())
         .filter_map(|(template, endpoint)| Some((match_template(template, &line)?, endpoint)))
         .min_by_key(|(in_path, _)| in_path.len())
@@ -181,6 +198,14 @@ fn day_two_changes_and_their_undos_conform() {
         }
         scene.apply(change.to).exits(0);
         assert_requests_conform(&scene);
+    }
+}
+
+#[test]
+#[ignore = "needs the Proxmox API schema"]
+fn drawn_vms_of_every_dialect_conform() {
+    for (dialect, seed) in DIALECTS.into_iter().flat_map(|it| [(it, 5), (it, 6)]) {
+        assert_requests_conform(&Case::draw(dialect, seed).run().unwrap().scene);
     }
 }
 
