@@ -64,12 +64,10 @@ impl Connection {
             match message {
                 ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } => output(&data),
                 ChannelMsg::ExitStatus { exit_status } => exit = Some(Exit::Status(exit_status)),
-                ChannelMsg::ExitSignal { signal_name, .. } => {
-                    exit = Some(Exit::Signal(match signal_name {
-                        russh::Sig::Custom(name) => name,
-                        known => format!("{known:?}"),
-                    }));
-                }
+                ChannelMsg::ExitSignal {
+                    signal_name: signal,
+                    ..
+                } => exit = Some(Exit::Signal(signal_name(signal))),
                 ChannelMsg::Failure => {
                     let cause = "the server refuses to run commands".to_owned();
                     return Err(Error::NotStarted(cause));
@@ -78,6 +76,13 @@ impl Connection {
             }
         }
         exit.ok_or(Error::Lost)
+    }
+}
+
+pub(crate) fn signal_name(signal: russh::Sig) -> String {
+    match signal {
+        russh::Sig::Custom(name) => name,
+        known => format!("{known:?}"),
     }
 }
 

@@ -2,7 +2,23 @@
 
 use crate::{Error, Server};
 use russh::Preferred;
+use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
+use std::{fmt::Display, path::Path};
+
+impl Server {
+    /// What a `known_hosts` file lists for this server, as [`Server::host_key`] takes it.
+    pub fn keys_in(&self, known_hosts: &Path) -> Result<Option<String>, Error> {
+        let unreadable = |cause: &dyn Display| {
+            Error::Invalid(format!("cannot read {}: {cause}", known_hosts.display()))
+        };
+        let listed = known_host_keys_path(self.bare_host(), self.port, known_hosts);
+        let listed = listed.map_err(|cause| unreadable(&cause))?;
+        let lines: Result<Vec<_>, _> = listed.iter().map(|(_, key)| key.to_openssh()).collect();
+        let lines = lines.map_err(|cause| unreadable(&cause))?;
+        Ok((!lines.is_empty()).then(|| lines.join("\n")))
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Trust {

@@ -5,6 +5,7 @@
 
 mod command;
 mod connection;
+mod exchange;
 mod host_key;
 mod login;
 mod upload;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 pub use command::{Exit, Shell};
 pub use connection::Connection;
+pub use exchange::Output;
 pub use upload::Upload;
 
 /// A server, and how to log in to it: by key, then by password, then through the agent.
