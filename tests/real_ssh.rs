@@ -1,5 +1,6 @@
 //! Provisioners against OpenSSH on loopback.
 
+mod snippets;
 mod sshd;
 
 use std::fs;

@@ -50,7 +50,7 @@ impl Embedded {
             // The folder is made only once a plan has been approved.
             _ => embedded.open_store(Access::Read).await?,
         }
-        for executor in executors() {
+        for executor in executors(workspace) {
             embedded
                 .executors
                 .push(embedded_executor(bus, executor).await?);

@@ -16,9 +16,14 @@ use crate::workspace::Workspace;
 const EXECUTOR_SLOTS: usize = 64;
 const MACHINE_FOLDER: &str = "UNDERPIN_MACHINE_FOLDER";
 
-pub(crate) fn executors() -> [Arc<dyn Executor>; 4] {
+/// Those of a command without a deployment, where Proxmox's may use the user's files and SSH agent.
+pub(crate) fn executors(workspace: &Workspace) -> [Arc<dyn Executor>; 4] {
+    beside(underpin_proxmox_executor::executor_on(machine(workspace)))
+}
+
+fn beside(proxmox: Arc<dyn Executor>) -> [Arc<dyn Executor>; 4] {
     [
-        underpin_proxmox_executor::executor(),
+        proxmox,
         underpin_vcd_executor::executor(),
         underpin_ipam::executor(),
         underpin_local_executor::executor(),
@@ -26,19 +31,22 @@ pub(crate) fn executors() -> [Arc<dyn Executor>; 4] {
 }
 
 pub(crate) fn executor_names() -> Vec<String> {
-    executors()
+    beside(underpin_proxmox_executor::executor())
         .iter()
         .map(|executor| executor.name().to_owned())
         .collect()
 }
 
-/// What a command itself does for the planner, with local state too: its executors have no machine.
+/// What a command itself does for the planner, with local state too.
 pub(crate) fn host(workspace: &Workspace) -> Host {
-    let machine = Machine {
+    Host::new([underpin_local_executor::executor()], &machine(workspace))
+}
+
+fn machine(workspace: &Workspace) -> Machine {
+    Machine {
         root: workspace.root.clone(),
         environment: workspace.environment.clone(),
-    };
-    Host::new([underpin_local_executor::executor()], &machine)
+    }
 }
 
 pub(crate) async fn embedded_executor(

@@ -4,12 +4,19 @@ mod client;
 mod cluster;
 mod error;
 mod guest;
+mod ha;
+mod inventory;
+mod pool;
+mod storage;
 mod task;
 
 pub(crate) use client::{Client, Connection, Login, Request};
 pub(crate) use cluster::{Listed, Resources, Storage};
 pub(crate) use error::Error;
-pub(crate) use guest::{Config, Place, Vm, VmId};
+pub(crate) use guest::{Config, Interface, Place, Vm, VmId};
+pub(crate) use inventory::{NodeRow, StorageRow, VmRow};
+pub(crate) use pool::Member;
+pub(crate) use storage::{Content, FileId, Payload, Upload};
 pub(crate) use task::Upid;
 pub(crate) use underpin_executor::http::Method;
 
