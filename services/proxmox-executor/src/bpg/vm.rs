@@ -32,7 +32,7 @@ pub(super) const VM: Block = Block::new("", Device::Always, &[
     A("started", Form::Power, To::Power, Sent(RUNNING)),
     A("template", Bool, Key("template"), Unsent),
     A("name", Text, Key("name"), Unsent),
-    A("description", Text, Key("description"), Unsent),
+    A("description", Text, Key("description"), Dropped),
     A("tags", List(";"), Key("tags"), Unsent),
     A("on_boot", Bool, Key("onboot"), Sent("1")),
     A("protection", Bool, Key("protection"), SentIfNew("0")),
