@@ -198,7 +198,11 @@ impl From<&Schema> for pb::Schema {
             };
             message.attributes.insert(name.clone(), attribute);
         }
+        let mut previous = None;
         for (name, block) in &schema.blocks {
+            // Some providers have a block for each of dozens of slots, each a tree of its own.
+            let repeats_previous = previous.replace(&block.schema) == Some(&block.schema)
+                && !block.schema.blocks.is_empty();
             let nesting = match block.nesting {
                 Nesting::Single => block::Nesting::Single,
                 Nesting::List => block::Nesting::List,
@@ -208,7 +212,8 @@ impl From<&Schema> for pb::Schema {
                 nesting: nesting.into(),
                 min: block.min as u64,
                 max: block.max.map(|max| max as u64),
-                schema: Some((&block.schema).into()),
+                schema: (!repeats_previous).then(|| (&block.schema).into()),
+                repeats_previous,
             };
             message.blocks.insert(name.clone(), block);
         }
@@ -234,6 +239,11 @@ impl TryFrom<&pb::Schema> for Schema {
             schema.attributes.insert(name.clone(), attribute);
         }
         for (name, block) in &message.blocks {
+            let body = match (&block.schema, schema.blocks.last_key_value()) {
+                (Some(body), _) => body.try_into()?,
+                (None, Some((_, previous))) if block.repeats_previous => previous.schema.clone(),
+                (None, _) => return Err(Malformed("block")),
+            };
             let block = NestedBlock {
                 nesting: match block.nesting() {
                     block::Nesting::Single => Nesting::Single,
@@ -242,11 +252,7 @@ impl TryFrom<&pb::Schema> for Schema {
                 },
                 min: count(block.min),
                 max: block.max.map(count),
-                schema: block
-                    .schema
-                    .as_ref()
-                    .ok_or(Malformed("block"))?
-                    .try_into()?,
+                schema: body,
             };
             schema.blocks.insert(name.clone(), block);
         }

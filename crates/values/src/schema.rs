@@ -205,6 +205,9 @@ impl Attribute {
 
 impl NestedBlock {
     pub fn implied_type(&self) -> Type {
+        if self.is_tuple() {
+            return Type::Any;
+        }
         let body = self.schema.implied_type();
         match self.nesting {
             Nesting::Single => body,
@@ -215,6 +218,9 @@ impl NestedBlock {
 
     /// The value of this block, given the decoded body of each occurrence.
     pub fn value_of(&self, bodies: impl IntoIterator<Item = Value>) -> Value {
+        if self.is_tuple() {
+            return Value::tuple(bodies);
+        }
         let body = self.schema.implied_type();
         match self.nesting {
             Nesting::Single => bodies
@@ -224,5 +230,13 @@ impl NestedBlock {
             Nesting::List => Value::list(body, bodies),
             Nesting::Set => Value::set(body, bodies),
         }
+    }
+
+    /// As in Terraform, blocks that may differ in type make a tuple where others make a list.
+    fn is_tuple(&self) -> bool {
+        let Schema { attributes, blocks } = &self.schema;
+        self.nesting == Nesting::List
+            && (attributes.values().any(|it| it.ty.contains_any())
+                || blocks.values().any(NestedBlock::is_tuple))
     }
 }
