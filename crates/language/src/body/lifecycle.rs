@@ -74,7 +74,15 @@ fn path(entry: &Expr, resource: &Type) -> Outcome<Path> {
     let mut path = Path::new();
     let mut ty = resource.clone();
     for step in std::iter::once(Some(Step::Attribute(root))).chain(steps.iter().map(as_written)) {
-        let (step, inner) = match (step.ok_or_else(malformed)?, &ty) {
+        let step = step.ok_or_else(malformed)?;
+        // Terraform accepts `block["name"]` and then ignores nothing. The author meant `block[0].name`.
+        if let (Step::Key(_), Type::List(element)) = (&step, &ty)
+            && matches!(**element, Type::Object(_))
+        {
+            path.push(Step::Index(0));
+            ty = Type::clone(element);
+        }
+        let (step, inner) = match (step, &ty) {
             (step, Type::Any) => (step, Type::Any),
             (Step::Attribute(name) | Step::Key(name), Type::Object(object)) => {
                 match object.attributes.get(&name) {
