@@ -129,6 +129,12 @@ pub(super) const NETWORK: &[Part] = &[
     ("mtu", "mtu", Positive, Clear),
 ];
 
+pub(super) const HOSTPCI: &[Part] = &[
+    ("host", "host", Text, Keep),
+    ("pcie", "pcie", Number, Clear),
+    ("rombar", "rombar", Number, Clear),
+];
+
 pub(super) const VGA: &[Part] = &[
     ("type", "type", Text, Default("std")),
     ("memory", "memory", Positive, Clear),

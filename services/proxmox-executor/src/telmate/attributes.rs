@@ -34,7 +34,7 @@ impl Attributes<'_> {
         let new = match new {
             None => Value::unknown(ty),
             Some(new) if new.is_null() => Value::null(ty),
-            Some(new) if new.ty() == ty => new,
+            Some(new) if new.ty() == ty || ty == Type::Any => new,
             Some(_) => return,
         };
         if let Some(value) = self.value.with_at(&path, new) {
@@ -80,6 +80,14 @@ impl Attributes<'_> {
         Some(drive.and_then(|drive| Volume::parse(slot, drive)))
     }
 
+    fn size_of_host_disk(&self, slot: &str) -> Option<Value> {
+        let live = self
+            .outlook
+            .live
+            .filter(|_| !self.outlook.changes_volume(slot))?;
+        Some(Field::part(slot, "size").read(live).into())
+    }
+
     fn devices(&mut self) {
         let is_version_3 = self.value.entries().contains_key("linked_vmid");
         for (key, block) in &self.outlook.spec.devices {
@@ -106,6 +114,7 @@ impl Attributes<'_> {
                     let base = read(|it| base_of(it).and_then(disk_number).unwrap_or(-1).into());
                     self.set(block.join("linked_disk_id"), base);
                 }
+                Kind::Drive => self.fill(block.join("size"), self.size_of_host_disk(key)),
                 _ => {}
             }
         }

@@ -16,20 +16,20 @@ use crate::model::{Outlook, Spec};
 
 const VM: &str = "proxmox_vm_qemu";
 
+/// The provider's defaults moved over time, and a new VM gets those of its release.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Telmate {
-    Two(Release),
-    Three(Release),
-}
-
-/// Both major versions changed some defaults midway, and a new VM gets those of its release.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Release {
-    Early,
-    Late,
+    Two(v2::Release),
+    Three(v3::Release),
 }
 
 impl Telmate {
+    pub(crate) const TWO_EARLY: Self = Self::Two(v2::Release::Early);
+    pub(crate) const TWO: Self = Self::Two(v2::Release::Late);
+    pub(crate) const THREE_EARLY: Self = Self::Three(v3::Release::Early);
+    pub(crate) const THREE_MIDDLE: Self = Self::Three(v3::Release::Middle);
+    pub(crate) const THREE: Self = Self::Three(v3::Release::Late);
+
     fn schema(self) -> Schema {
         match self {
             Telmate::Two(release) => v2::schema(release),
@@ -40,20 +40,22 @@ impl Telmate {
 
 impl Vocabulary for Telmate {
     fn name(&self) -> &'static str {
-        match self {
-            Telmate::Two(Release::Early) => "telmate-2-early",
-            Telmate::Two(Release::Late) => "telmate-2",
-            Telmate::Three(Release::Early) => "telmate-3-early",
-            Telmate::Three(Release::Late) => "telmate-3",
+        match *self {
+            Telmate::TWO_EARLY => "telmate-2-early",
+            Telmate::TWO => "telmate-2",
+            Telmate::THREE_EARLY => "telmate-3-early",
+            Telmate::THREE_MIDDLE => "telmate-3-middle",
+            Telmate::THREE => "telmate-3",
         }
     }
 
     fn describe(&self) -> Dialect {
-        let (from, until) = match self {
-            Telmate::Two(Release::Early) => ("", "2.9.12"),
-            Telmate::Two(Release::Late) => ("2.9.12", "3.0.0"),
-            Telmate::Three(Release::Early) => ("3.0.0-rc1", "3.0.1-rc6"),
-            Telmate::Three(Release::Late) => ("3.0.1-rc6", ""),
+        let (from, until) = match *self {
+            Telmate::TWO_EARLY => ("", "2.9.12"),
+            Telmate::TWO => ("2.9.12", "3.0.0"),
+            Telmate::THREE_EARLY => ("3.0.0-rc1", "3.0.1-rc6"),
+            Telmate::THREE_MIDDLE => ("3.0.1-rc6", "3.0.1-rc9"),
+            Telmate::THREE => ("3.0.1-rc9", ""),
         };
         provider::with_settings(Dialect::new(self.name()), *self)
             .source("telmate/proxmox")

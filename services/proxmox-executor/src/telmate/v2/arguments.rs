@@ -2,11 +2,11 @@
 
 use underpin_values::{Nesting, Schema, Type};
 
+use super::Release;
 use crate::model::Field;
 use crate::model::Omitted::{Clear, Default, Inherit, Keep};
-use crate::telmate::Release;
 use crate::telmate::argument::Form::{self, Bool, Number, Positive, Switch, Text};
-use crate::telmate::argument::{Argument, NETWORK, Part, parts, schema_of, vm_schema};
+use crate::telmate::argument::{Argument, HOSTPCI, NETWORK, Part, parts, schema_of, vm_schema};
 
 pub(super) fn top_level(release: Release) -> Vec<Argument> {
     let (boot, controller) = match release {
@@ -116,15 +116,7 @@ pub(super) const DEVICES: [(&str, &str, &[Part]); 4] = [
         "usb",
         &[("host", "host", Text, Keep), ("usb3", "usb3", Bool, Clear)],
     ),
-    (
-        "hostpci",
-        "hostpci",
-        &[
-            ("host", "host", Text, Keep),
-            ("pcie", "pcie", Number, Clear),
-            ("rombar", "rombar", Number, Clear),
-        ],
-    ),
+    ("hostpci", "hostpci", HOSTPCI),
 ];
 
 /// The only card, from before there were blocks.

@@ -7,13 +7,18 @@ pub(super) use arguments::schema;
 use underpin_executor::Problem;
 use underpin_values::Value;
 
-use super::Release;
 use super::argument::parts;
 use super::lowering::{Block, Lowering};
 use crate::model::{Kind, Spec};
 use arguments::{DEVICES, EXISTING_VOLUME, SINGLE_CARD};
 
 const BUSES: [&str; 4] = ["ide", "sata", "scsi", "virtio"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Release {
+    Early,
+    Late,
+}
 
 pub(super) fn lower(release: Release, body: &Value) -> (Spec, Vec<Problem>) {
     let vm = Block::root(body);

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use underpin_values::{Schema, Type};
 
+use super::Release;
 use crate::model::Omitted::{Clear, Default, Inherit};
 use crate::model::{Field, Want};
-use crate::telmate::Release;
 use crate::telmate::argument::Form::{Bool, Positive, Text};
 use crate::telmate::argument::{Argument, once, schema_of};
 use crate::telmate::lowering::{Block, Lowering};
@@ -43,7 +43,7 @@ pub(super) fn top_level(release: Release) -> Vec<Argument> {
     let whole = |name| Argument::new(name, Field::whole("cpu"), Text, Default("host"));
     let mut arguments = topology("vcpus");
     match release {
-        Release::Early => arguments.extend([whole("cpu"), whole("cpu_type")]),
+        Release::Early | Release::Middle => arguments.extend([whole("cpu"), whole("cpu_type")]),
         Release::Late => arguments.push(model("cpu_type")),
     }
     arguments
@@ -61,7 +61,7 @@ fn in_block() -> Vec<Argument> {
 }
 
 pub(super) fn with_block(schema: Schema, release: Release) -> Schema {
-    if release == Release::Early {
+    if release != Release::Late {
         return schema;
     }
     let flags = FLAGS.iter().fold(Schema::new(), |schema, (name, _)| {
@@ -71,7 +71,7 @@ pub(super) fn with_block(schema: Schema, release: Release) -> Schema {
 }
 
 pub(super) fn lower(lowering: &mut Lowering, vm: &Block, release: Release) {
-    if release == Release::Early {
+    if release != Release::Late {
         return lowering.settings(vm, top_level(release));
     }
     let cpu = vm.only("cpu");

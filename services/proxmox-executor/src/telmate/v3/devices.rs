@@ -5,7 +5,7 @@ use underpin_values::{Nesting, Schema, Type, Value};
 use crate::model::Omitted::{Clear, Default, Keep};
 use crate::model::{Field, Kind, Want};
 use crate::telmate::argument::Form::{Bool, Number, Positive, Text};
-use crate::telmate::argument::{Argument, NETWORK, Part, once, parts, schema_of};
+use crate::telmate::argument::{Argument, HOSTPCI, NETWORK, Part, once, parts, schema_of};
 use crate::telmate::lowering::{Block, Lowering};
 
 const SERIAL: &[Part] = &[("type", "type", Text, Default("socket"))];
@@ -14,12 +14,6 @@ const RNG: &[Part] = &[
     ("source", "source", Text, Default("/dev/urandom")),
     ("limit", "max_bytes", Number, Default("1024")),
     ("period", "period", Positive, Clear),
-];
-
-const HOSTPCI: &[Part] = &[
-    ("host", "host", Text, Keep),
-    ("pcie", "pcie", Number, Clear),
-    ("rombar", "rombar", Number, Default("0")),
 ];
 
 /// A host's device, in a list (`usb { id = 0, port_id = … }`) or nested (`usbs { usb0 { port { … } } }`).

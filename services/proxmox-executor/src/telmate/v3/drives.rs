@@ -95,7 +95,9 @@ impl Content {
             Content::Disk => schema
                 .computed("id", Type::Number)
                 .computed("linked_disk_id", Type::Number),
-            Content::HostDisk(_) => schema.computed("size", Type::String),
+            // Without a type here, the blocks around it are tuples. As lists, each VM's value
+            // would spell out the type of all 57 slots several times over.
+            Content::HostDisk(_) => schema.computed("size", Type::Any),
             Content::CdRom => schema
                 .optional("iso", Type::String)
                 .optional("passthrough", Type::Bool),
@@ -156,12 +158,10 @@ pub(super) fn lower(lowering: &mut Lowering, vm: &Block) {
         lowering.settings(vm, vec![cloud_init_storage("cloudinit_cdrom_storage")]);
         lowering.spec.cloud_init_slot = Some("ide3".to_owned());
     }
-    // So that the drive goes when its block does, unless that is to be ignored.
-    if !lowering
-        .spec
-        .settings
-        .contains_key(&Field::CloudInitStorage)
-    {
+    // The drive goes when its block does, unless it may be in a slot that is ignored or unknown.
+    let spec = &lowering.spec;
+    let is_sure = spec.untouched.is_empty() && spec.unknown_devices.is_empty();
+    if is_sure && !spec.settings.contains_key(&Field::CloudInitStorage) {
         let spelling = if vm.has("disk") { "disk" } else { "disks" };
         lowering.settings(&Block::absent(), vec![cloud_init_storage(spelling)]);
     }

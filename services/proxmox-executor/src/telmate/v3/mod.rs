@@ -12,17 +12,24 @@ use std::collections::BTreeSet;
 use underpin_executor::Problem;
 use underpin_values::{Schema, Type, Value};
 
-use super::Release;
 use super::argument::Form::{self, Bool, Natural, Number, Positive, Text};
 use super::argument::{Argument, Part, once, parts, schema_of, vm_schema};
 use super::lowering::{Block, Lowering};
 use crate::model::Omitted::{Clear, Default, Inherit, Keep};
 use crate::model::{Field, Kind, RUNNING, STOPPED, Source, Spec, Want};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Release {
+    Early,
+    /// It has the defaults of the late ones, and no `cpu` block yet.
+    Middle,
+    Late,
+}
+
 fn top_level(release: Release) -> Vec<Argument> {
     let (description, balloon, upgrade) = match release {
         Release::Early => (Clear, (Positive, Inherit), Inherit),
-        Release::Late => (
+        Release::Middle | Release::Late => (
             Default("Managed by Terraform."),
             (Number, Default("0")),
             Default("0"),
@@ -108,7 +115,7 @@ const INHERITED: &[(&str, Form)] = &[
 pub(super) fn schema(release: Release) -> Schema {
     let unsent = match release {
         Release::Early => [UNSENT, INHERITED].concat(),
-        Release::Late => UNSENT.to_vec(),
+        Release::Middle | Release::Late => UNSENT.to_vec(),
     };
     let mut arguments = top_level(release);
     arguments.push(Argument::plain("startup", Text, Clear));
@@ -151,7 +158,9 @@ pub(super) fn lower(release: Release, body: &Value) -> (Spec, Vec<Problem>) {
     }
     spec.exhaustive = match release {
         Release::Early => vec![Kind::Drive],
-        Release::Late => vec![Kind::Drive, Kind::Nic, Kind::Serial, Kind::Usb, Kind::Pci],
+        Release::Middle | Release::Late => {
+            vec![Kind::Drive, Kind::Nic, Kind::Serial, Kind::Usb, Kind::Pci]
+        }
     };
     lowering.finish()
 }
