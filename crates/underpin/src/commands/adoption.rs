@@ -18,6 +18,7 @@ const SIZE_MAX_MIB: u64 = 64;
 pub(super) async fn import(workspace: &Workspace, file: &Path, variables: Variables) -> Result<()> {
     let file = read(workspace, file)?;
     let reply = Session::with(workspace, Purpose::Apply, async |session| {
+        session.prepare_to_write().await?;
         let request = pb::ImportStateRequest {
             stack: session.stack.clone(),
             submitter: session.submitter(),

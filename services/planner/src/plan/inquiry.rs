@@ -271,13 +271,19 @@ impl Inquiry {
             self.finding.vanished = true;
             return;
         }
-        let Some(live) = comparison.live else {
+        let Some(mut live) = comparison.live else {
             self.report(comparison.diagnostics);
             if !self.failed() {
                 self.report([undecided()]);
             }
             return;
         };
+        // Its baseline is Terraform's state, which must not pass for what the files made it from.
+        if let Some(prior) = self.prior.as_ref().filter(|it| it.inherited.is_some())
+            && let Some(object) = &prior.object
+        {
+            live.private.clone_from(&object.private);
+        }
         self.learn(live.attributes.as_ref());
         self.found(presence, Some(live));
         self.subject.held = comparison.held;

@@ -156,7 +156,12 @@ fn restate(instance: &mut Json, resource: &pb::Resource, first_seen: &Value) -> 
     }
 
     let mut secrets = list(&instance["sensitive_attributes"]);
-    for path in values::write_sensitive_paths(&attributes) {
+    // Terraform does not mark this copy of the input, and would plan to take a mark off.
+    let marked = match resource.r#type.as_str() {
+        "terraform_data" => attributes.without("output"),
+        _ => attributes,
+    };
+    for path in values::write_sensitive_paths(&marked) {
         if !secrets.contains(&path) {
             secrets.push(path);
         }
