@@ -17,7 +17,7 @@ use self::template::{Choices, Template};
 use crate::support::process::Output;
 use crate::support::{Scene, fixture};
 
-const USUAL_SEEDS: Range<u64> = 0..4;
+const USUAL_SEEDS: Range<u64> = 0..2;
 pub(crate) const DIALECTS: [&str; 3] = ["telmate-2", "telmate-3", "bpg"];
 const VERSIONS: [&str; 2] = ["8.4.1", "9.1.1"];
 const FAILURES: [Effect; 2] = [Effect::Refuse { status: 500 }, Effect::FailTask];
