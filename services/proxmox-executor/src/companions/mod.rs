@@ -10,7 +10,6 @@ mod shell;
 mod tests;
 
 pub(crate) use data::read;
-pub(crate) use review::is_planned;
 pub(crate) use schema::with_types;
 pub(crate) use shell::{Access, run_on_node};
 

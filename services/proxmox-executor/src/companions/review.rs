@@ -1,7 +1,6 @@
 //! What the plans of all companions share.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use underpin_executor::{Operation, Problem, Session, Severity, Work};
 
@@ -14,26 +13,7 @@ pub(super) struct Review<'a> {
     pub(super) session: &'a Session,
 }
 
-/// The names of the pools, and the ids of the files, that a plan creates.
-#[derive(Default)]
-struct Planned(Mutex<BTreeSet<String>>);
-
-impl Planned {
-    fn names(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Whether the plan creates this pool or file, as far as this replica has seen it.
-pub(crate) fn is_planned(session: &Session, name: &str) -> bool {
-    session.shared::<Planned>("").names().contains(name)
-}
-
 impl Review<'_> {
-    pub(super) fn announce(self, name: String) {
-        self.session.shared::<Planned>("").names().insert(name);
-    }
-
     pub(super) async fn resources(self) -> Result<Arc<Resources>, Error> {
         let read = self.cluster.client.resources();
         self.session.once("resources", read).await

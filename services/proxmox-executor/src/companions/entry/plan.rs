@@ -182,7 +182,6 @@ impl Plan<'_> {
             self.comparison.clashes.push((claim.key.clone(), problem));
         }
         self.comparison.wanted.push(claim);
-        self.review.announce(name.to_owned());
         Ok(())
     }
 

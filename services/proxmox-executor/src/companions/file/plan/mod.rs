@@ -11,16 +11,15 @@ use underpin_values::{Type, Value};
 use super::run::CreationPlan;
 use super::spec::{self, Spec};
 use super::{Form, Record, Site, attributes};
-use crate::api::{Error, FileId};
+use crate::api::Error;
 use crate::companions::{Halt, Review, filled};
 
 /// The attributes of a new file, or what is wrong with its body.
 pub(in crate::companions) fn foresee(form: Form, body: &Value) -> Result<Value, Problem> {
     let spec = Spec::of(form, body)?;
     spec.check_name()?;
-    let planned = attributes(form, body, spec.id.as_ref(), Value::unknown(Type::Number));
-    // So a VM that names it is checked once the file is there.
-    Ok(planned.with("id", Value::unknown(Type::String)))
+    let size = Value::unknown(Type::Number);
+    Ok(attributes(form, body, spec.id.as_ref(), size))
 }
 
 pub(in crate::companions) async fn compare(
@@ -204,14 +203,6 @@ impl Plan<'_> {
         let spec = Spec::of(form, body)?;
         self.comparison.action = Action::Create;
         self.comparison.planned = foresee(form, body)?;
-        if let Some(id) = spec.id.as_ref().map(FileId::to_string) {
-            // What names the file that this one succeeds need not change.
-            let stored = self.subject.stored.as_ref();
-            if stored.is_some_and(|it| filled(&it.attributes, "id") == Some(&id)) {
-                self.comparison.planned = self.comparison.planned.with("id", &id);
-            }
-            self.review.announce(id);
-        }
         let says = |argument| body.get(argument).as_bool() == Some(true);
         let may_overwrite = says(form.overwrite_argument())
             || (says("overwrite") && self.comparison.presence == Presence::Foreign);
