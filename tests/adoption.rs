@@ -257,7 +257,7 @@ fn the_provider_addresses_of_old_releases_are_understood() {
 
 #[test]
 fn what_one_stack_pulls_another_takes_over() {
-    for name in ["fleet", "inventory", "tenant", "standalone"] {
+    for name in ["fleet", "inventory", "vapp", "standalone"] {
         let scene = Scene::new(&fixture(name));
         scene.apply("").exits(0);
         let pulled = pull(&scene);
