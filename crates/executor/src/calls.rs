@@ -82,6 +82,8 @@ async fn compare(
         session: &request.session,
         skip_refresh: request.skip_refresh,
         for_apply: request.for_apply,
+        health: request.health.as_ref().map(TryInto::try_into).transpose()?,
+        forthcoming: &request.forthcoming,
     };
     let compared = service.compare(&provider, planning, &subjects).await?;
     let mut comparisons = compared.comparisons.into_iter();

@@ -169,6 +169,7 @@ pub struct Work {
     pub irreversible: String,
     pub before_commit: bool,
     pub(crate) detail: Vec<u8>,
+    pub(crate) note: String,
 }
 
 impl Work {
@@ -202,6 +203,12 @@ impl Work {
     /// An irreversible step that cannot wait for the commit.
     pub fn before_commit(mut self) -> Self {
         self.before_commit = true;
+        self
+    }
+
+    /// A choice that the files left open, for the plan to show. It must hold no secret.
+    pub fn noting(mut self, note: impl Into<String>) -> Self {
+        self.note = note.into();
         self
     }
 

@@ -62,6 +62,9 @@ impl Connection {
         Session {
             skip_refresh: planning.skip_refresh,
             for_apply: planning.for_apply,
+            health: planning.health,
+            forthcoming: planning.forthcoming.to_vec(),
+            approved: Default::default(),
             memory: match planning.session {
                 "" => Arc::default(),
                 id => self.sessions.get_or_insert(id.to_owned(), Arc::default()),
@@ -302,10 +305,12 @@ impl Connection {
         if subjects.is_empty() {
             return Vec::new();
         }
-        let session = self.session(Planning {
+        let mut session = self.session(Planning {
             for_apply: true,
             ..Planning::default()
         });
+        let detail = |task: &Task| (task.address.clone(), task.detail.clone());
+        session.approved = job.tasks.iter().map(detail).collect();
         let compared = self.compare(&session, &subjects).await;
         let failed = |problem| vec![Comparison::unreachable(problem); subjects.len()];
         let mut comparisons = compared.unwrap_or_else(failed).into_iter();

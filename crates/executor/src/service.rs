@@ -40,6 +40,8 @@ pub(crate) struct Planning<'a> {
     pub(crate) session: &'a str,
     pub(crate) skip_refresh: bool,
     pub(crate) for_apply: bool,
+    pub(crate) health: Option<crate::HealthCheck>,
+    pub(crate) forthcoming: &'a [String],
 }
 
 #[derive(Default)]

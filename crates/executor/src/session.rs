@@ -1,4 +1,5 @@
-use crate::Cells;
+use crate::{Cells, HealthCheck, Problem};
+use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,6 +11,11 @@ pub struct Session {
     pub skip_refresh: bool,
     /// The plan will be applied, so a missing write privilege is an error instead of a warning.
     pub for_apply: bool,
+    /// Set in a rolling plan. Offer [`crate::Operation::Check`] for what is restarted or replaced.
+    pub health: Option<HealthCheck>,
+    pub(crate) forthcoming: Vec<String>,
+    /// In a run: the details of the steps that are compared again, by address.
+    pub(crate) approved: HashMap<String, Vec<u8>>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) cells: Cells,
 }
@@ -40,6 +46,26 @@ impl Session {
         let entry = memory.entry((TypeId::of::<T>(), key.to_owned()));
         let shared = entry.or_insert_with(|| Arc::new(T::default()));
         Arc::clone(shared).downcast().unwrap_or_default()
+    }
+
+    /// The keys of the claims that this plan's earlier creates want, whichever replica compared
+    /// them. Those that parking would free are left out.
+    pub fn forthcoming(&self) -> impl Iterator<Item = &str> {
+        self.forthcoming.iter().map(String::as_str)
+    }
+
+    /// Whether a run is comparing again what its plan saw with unknown arguments.
+    pub fn is_in_run(&self) -> bool {
+        !self.approved.is_empty()
+    }
+
+    /// In a run: what the approved plan gave [`crate::Work::with_detail`], so that its choices stand.
+    pub fn approved_detail<T: DeserializeOwned>(
+        &self,
+        address: &str,
+    ) -> Result<Option<T>, Problem> {
+        let detail = self.approved.get(address);
+        detail.map_or(Ok(None), |bytes| crate::object::decode(bytes, "plan"))
     }
 
     /// For reading: a plan changes nothing.

@@ -40,7 +40,7 @@ impl Done {
 
 /// Tasks of one operation and direction. There are several only if their work was batched.
 pub struct Job {
-    /// Create, update, park, finish, delete or provision.
+    /// Create, update, park, finish, delete, provision or check.
     pub operation: Operation,
     pub undo: bool,
     pub tasks: Vec<Task>,

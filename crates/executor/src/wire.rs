@@ -168,6 +168,7 @@ impl From<Work> for pb::Work {
             irreversible: work.irreversible,
             before_commit: work.before_commit,
             detail: work.detail,
+            note: work.note,
         }
     }
 }

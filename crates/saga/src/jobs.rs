@@ -221,7 +221,7 @@ impl Saga {
         }
         let (resource, object) = match operation {
             Operation::Create | Operation::Read => (change.after.as_ref(), progress.object()),
-            Operation::Finish => (change.after.as_ref(), self.new_object(index)),
+            Operation::Finish | Operation::Check => (change.after.as_ref(), self.new_object(index)),
             Operation::Delete => (change.before.as_ref(), self.old_object(index)),
             _ => {
                 let before = change.before.as_ref();

@@ -68,7 +68,7 @@ impl Saga {
             let progress = &self.progress[step];
             self.plan.steps[step].phase() == Phase::Apply
                 && match self.operation(step) {
-                    Operation::Barrier | Operation::Read => false,
+                    Operation::Barrier | Operation::Read | Operation::Check => false,
                     Operation::Provision => self.command_lingers(step),
                     // A plain refusal of these left the object as it was.
                     Operation::Delete | Operation::Finish => {

@@ -2,6 +2,7 @@
 
 mod habits;
 mod planning;
+mod rolling;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -200,6 +200,7 @@ fn step(step: &Item) -> String {
         Operation::Park => "its parking",
         Operation::Finish => "the last part of its change",
         Operation::Provision => "its provisioner",
+        Operation::Check => "its health check",
         Operation::Delete => "its deletion",
         Operation::Read | Operation::Barrier => "its reading",
     };

@@ -14,6 +14,7 @@ mod guard;
 mod inquiry;
 mod lifecycle;
 mod provisioners;
+mod rolling;
 mod scope;
 mod stored;
 mod subject;
@@ -32,6 +33,7 @@ pub(crate) use self::adoption::import_state;
 use self::claims::Resolution;
 use self::finding::Finding;
 pub(crate) use self::frozen::stand_ins;
+use self::graph::OutOfTurn;
 use self::scope::{Purpose, Scope};
 pub(crate) use self::stored::Stored;
 use self::survey::{Survey, Surveyed};
@@ -114,7 +116,13 @@ impl Planning<'_> {
             &surveyed.findings,
             &self.in_flight,
         ))?;
-        let steps = graph::steps(&surveyed.subjects, &resolution);
+        let rolling = self.request.options.as_ref().and_then(|it| it.rolling);
+        if let Some(rolling) = &rolling {
+            let warnings = rolling::deal(rolling, &surveyed.findings, &mut surveyed.subjects);
+            self.diagnostics.extend(warnings);
+        }
+        let steps = graph::steps(&surveyed.subjects, &resolution)
+            .map_err(|OutOfTurn(index)| vec![rolling::out_of_turn(&surveyed.findings[index])])?;
 
         let stored_outputs = self.state.outputs.clone().unwrap_or_default();
         let mut plan = summary::summarise(&surveyed, &steps, &stored_outputs)
@@ -122,6 +130,7 @@ impl Planning<'_> {
         for entry in &mut plan.entries {
             entry.in_flight = self.in_flight.contains(&entry.address);
         }
+        plan.rolling = rolling;
         plan.open_run.clone_from(&self.state.open_run);
         plan.hash = summary::hash(
             &self.request.stack,

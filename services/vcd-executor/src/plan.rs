@@ -221,6 +221,11 @@ impl Planning<'_> {
             );
             plan.work
                 .extend(kind.can_park().then(|| work(Operation::Park)));
+            if self.session.health.is_some() && plan.action == Action::Replace && kind.can_park() {
+                let warning = "`-rolling` does not cover replacements in Cloud Director";
+                plan.problems
+                    .push(Problem::warning(warning).detail("this one is in no batch"));
+            }
             if !self.session.skip_refresh {
                 let removal = kind
                     .foresee_removal(&*self.vdc(&record.place).await?, &record.handle, &live)

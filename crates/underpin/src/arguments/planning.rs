@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 use underpin_proto::{self as pb, plan_options::Import, variable_argument::Kind};
 
+use super::rolling::Batches;
 use crate::exit::{Failure, Result};
 
 #[derive(Debug, Default, Args)]
@@ -32,6 +33,8 @@ pub(crate) struct Planning {
     /// Change no object: only bring the state up to date
     #[arg(long, conflicts_with = "replace")]
     refresh_only: bool,
+    #[command(flatten)]
+    batches: Batches,
     #[arg(skip)]
     import: Option<Import>,
     #[command(flatten)]
@@ -54,14 +57,20 @@ impl Planning {
     }
 
     pub(crate) fn options(&self, destroy: bool) -> Result<pb::PlanOptions> {
+        let rolling = self.batches.options();
         let clash = if destroy && self.refresh_only {
             "`-refresh-only` cannot destroy"
         } else if destroy && !self.replace.is_empty() {
             "`-replace` has no use when everything is destroyed"
         } else if self.refresh_only && self.skips_refresh() {
             "`-refresh-only` with `-refresh=false` would do nothing"
+        } else if rolling.is_some() && destroy {
+            "`-rolling` has no use when everything is destroyed"
+        } else if rolling.is_some() && self.refresh_only {
+            "`-rolling` has no use with `-refresh-only`"
         } else {
             return Ok(pb::PlanOptions {
+                rolling,
                 targets: self.target.clone(),
                 replace: self.replace.clone(),
                 refresh_only: self.refresh_only,
@@ -79,6 +88,7 @@ impl Planning {
             ("`-target`", !self.target.is_empty()),
             ("`-replace`", !self.replace.is_empty()),
             ("`-refresh-only`", self.refresh_only),
+            ("`-rolling`", self.batches.options().is_some()),
         ];
         (flags.into_iter()).find_map(|(flag, is_given)| is_given.then_some(flag))
     }
@@ -197,7 +207,7 @@ impl FromArgMatches for Variables {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let signed = text.parse::<jiff::SignedDuration>().ok();
     let duration = signed.and_then(|signed| signed.try_into().ok());
     duration.ok_or("write it as 30s, 5m or 1h30m")

@@ -1,7 +1,9 @@
 //! A plan: only what changes, and what each change costs.
 
+use std::collections::BTreeMap;
+
 use console::StyledObject;
-use underpin_proto::{self as pb, Action, Impact, plan::Entry, plan::Reason};
+use underpin_proto::{self as pb, Action, Impact, health_check, plan::Entry, plan::Reason};
 use underpin_values::Value;
 
 use super::{bold, count, escape, escape_lines, hang, paint};
@@ -21,6 +23,7 @@ pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
     }
     sections.extend(left_out("Unchecked, because frozen:", &plan.unchecked));
     sections.extend(left_out("Unreachable, and not planned:", &plan.unreachable));
+    sections.extend(batches(plan));
     sections.push(totals(plan));
     if !plan.unreachable.is_empty() {
         let note =
@@ -109,7 +112,31 @@ fn remarks(entry: &Entry) -> impl Iterator<Item = String> {
         ("provisioners:", entry.provisioners.join(", ")),
     ];
     let given = remarks.into_iter().filter(|(_, text)| !text.is_empty());
-    given.map(|(lead, text)| format!("{lead} {text}"))
+    let given = given.map(|(lead, text)| format!("{lead} {text}"));
+    given.chain(entry.notes.clone())
+}
+
+fn batches(plan: &pb::Plan) -> Option<String> {
+    let health = plan.rolling?.health.unwrap_or_default();
+    let mut batches: BTreeMap<u32, Vec<String>> = BTreeMap::new();
+    for entry in plan.entries.iter().filter(|entry| entry.batch > 0) {
+        let members = batches.entry(entry.batch).or_default();
+        members.push(escape(&entry.address));
+    }
+    if batches.is_empty() {
+        return None;
+    }
+    let test = match health.kind() {
+        health_check::Kind::Running => "be running".to_owned(),
+        health_check::Kind::Agent => "answer through its guest agent".to_owned(),
+        health_check::Kind::Tcp => format!("accept a connection on port {}", health.port),
+    };
+    let limit = jiff::SignedDuration::from_millis(health.limit_millis as i64);
+    let mut text = format!("{} each must {test} within {limit:#}.\n", bold("Rolling:"));
+    for (number, members) in batches {
+        text += &format!("    batch {number}: {}\n", members.join(", "));
+    }
+    Some(text)
 }
 
 type Label = StyledObject<&'static str>;

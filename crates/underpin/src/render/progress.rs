@@ -169,6 +169,7 @@ pub(super) fn verbs(operation: Operation, undo: bool) -> (&'static str, &'static
         (Operation::Park, true) => ("unparking", "unparked"),
         (_, true) => ("undoing", "undone"),
         (Operation::Provision, false) => ("provisioning", "provisioned"),
+        (Operation::Check, false) => ("checking health", "healthy"),
         (Operation::Finish, false) => ("finishing", "finished"),
         (Operation::Delete, false) => ("destroying", "destroyed"),
         (Operation::Read | Operation::Barrier, false) => ("reading", "read"),

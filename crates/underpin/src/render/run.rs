@@ -28,8 +28,9 @@ pub(crate) fn outcome(run: &pb::RunSummary, report: &pb::RunReport) -> String {
 
 fn verdict(run: &pb::RunSummary, report: &pb::RunReport) -> String {
     let id = escape(&run.id);
-    let left: Vec<_> = (report.left.iter().cloned())
+    let left: Vec<_> = (report.left.iter())
         .filter(|item| item.operation() != Operation::Provision)
+        .cloned()
         .collect();
     let verdict = match report.status() {
         RunStatus::Committed if run.destroy => {
@@ -261,6 +262,7 @@ fn operation_name(item: &Item) -> &'static str {
         Operation::Update => "update",
         Operation::Park => "parking",
         Operation::Provision => "provisioner",
+        Operation::Check => "health check",
         Operation::Finish => "last part of the change",
         Operation::Delete => "deletion",
         Operation::Read | Operation::Barrier => "reading",

@@ -52,6 +52,7 @@ impl<'a> Providers<'a> {
                 session: uuid::Uuid::new_v4().to_string(),
                 skip_refresh: request.skip_refresh,
                 for_apply: writes,
+                health: request.options.as_ref().and_then(|it| it.rolling?.health),
                 ..Default::default()
             },
             configured: Vec::new(),
@@ -125,7 +126,7 @@ impl<'a> Providers<'a> {
     pub(super) async fn ask(&mut self, wave: &mut [Inquiry]) -> Vec<pb::Diagnostic> {
         self.recognise(wave).await;
         let mut batches: BTreeMap<usize, Vec<&mut Inquiry>> = BTreeMap::new();
-        for inquiry in wave {
+        for inquiry in &mut *wave {
             if inquiry.subject.action != Action::Read && !inquiry.failed() && !inquiry.is_moot() {
                 let index = inquiry.finding.change.provider as usize;
                 batches.entry(index).or_default().push(inquiry);
@@ -155,6 +156,14 @@ impl<'a> Providers<'a> {
                 diagnostics.extend(remarks.diagnostics.into_iter().map(locate));
             }
         }
+        let creates = wave
+            .iter()
+            .filter(|it| it.subject.main_operation() == Some(pb::Operation::Create));
+        let claims = creates.flat_map(|it| &it.subject.wanted);
+        let lasting = claims.filter(|claim| !claim.freed_by_parking && !claim.partial);
+        self.terms
+            .forthcoming
+            .extend(lasting.map(|claim| claim.key.clone()));
         diagnostics
     }
 

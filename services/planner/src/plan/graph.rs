@@ -7,6 +7,7 @@
 //! Provisioners are of that kind. Destroy-time ones run before the commit, in the order of deletes,
 //! and an old object gives way only after its own and those of all that depended on it.
 
+mod batches;
 mod parting;
 
 use std::collections::{HashMap, HashSet};
@@ -15,6 +16,7 @@ use underpin_proto as pb;
 use underpin_proto::step::Phase;
 use underpin_proto::{Action, Operation};
 
+use self::batches::Batch;
 use self::parting::{Parting, Removal, after_farewells};
 use super::claims::Resolution;
 use super::subject::Subject;
@@ -22,13 +24,23 @@ use super::subject::Subject;
 /// Up to this many edges cost no more than a barrier would.
 const DIRECT_EDGES_MAX: usize = 3;
 
+/// A subject whose old object would have to give way before its batch has begun.
+#[derive(Debug)]
+pub(super) struct OutOfTurn(pub(super) usize);
+
 /// `subjects` come after all instances that they depend on. Those with an action are the plan's
 /// changes, in the same order.
-pub(super) fn steps(subjects: &[Subject], resolution: &Resolution) -> Vec<pb::Step> {
+pub(super) fn steps(
+    subjects: &[Subject],
+    resolution: &Resolution,
+) -> Result<Vec<pb::Step>, OutOfTurn> {
     let mut builder = Builder::new(subjects, resolution);
     builder.apply();
     builder.clean_up();
-    without_idle_barriers(builder.steps)
+    match builder.out_of_turn {
+        Some(index) => Err(OutOfTurn(index)),
+        None => Ok(without_idle_barriers(builder.steps)),
+    }
 }
 
 /// Work with the same number of steps without an undo on the way to it.
@@ -58,6 +70,8 @@ struct Builder<'a> {
     opened_gates: HashMap<usize, Option<u32>>,
     parked: HashMap<usize, u32>,
     removed: HashMap<(Parting, Removal<'a>), Option<u32>>,
+    batches: Vec<Batch>,
+    out_of_turn: Option<usize>,
 }
 
 impl<'a> Builder<'a> {
@@ -87,6 +101,8 @@ impl<'a> Builder<'a> {
             opened_gates: HashMap::new(),
             parked: HashMap::new(),
             removed: HashMap::new(),
+            batches: batches::of(subjects),
+            out_of_turn: None,
         };
         builder.early = builder.early_deletes();
         builder
@@ -98,12 +114,15 @@ impl<'a> Builder<'a> {
         let gates = self.resolution.gates.iter();
         let final_gates: Vec<bool> = gates.map(|holders| holders.iter().any(is_lost)).collect();
         let mut depths: HashMap<&str, usize> = HashMap::new();
+        // The depth at which each batch may start.
+        let mut batch_depths = vec![0; self.batches.len() + 1];
         let mut tiers: Vec<Tier> = Vec::new();
         for (index, subject) in self.subjects.iter().enumerate() {
             let inherited = subject
                 .depends_on
                 .iter()
                 .filter_map(|each| depths.get(each.as_str()))
+                .chain(subject.batch.map(|number| &batch_depths[number]))
                 .max();
             let is_final = self.resolution.needs[index]
                 .iter()
@@ -115,6 +134,9 @@ impl<'a> Builder<'a> {
             let last = depth + usize::from(is_provisioned);
             let deepest = depths.entry(&subject.resource).or_default();
             *deepest = last.max(*deepest);
+            if let Some(number) = subject.batch {
+                batch_depths[number + 1] = last.max(batch_depths[number + 1]);
+            }
             tiers.resize_with(tiers.len().max(last + 1), Tier::default);
             tiers[depth].made.push(index);
             tiers[last]
@@ -185,6 +207,7 @@ impl<'a> Builder<'a> {
     }
 
     fn finish(&mut self, index: usize, last: Vec<u32>) {
+        let last = self.check(index, last);
         let resource = &self.subjects[index].resource;
         self.finished.entry(resource).or_default().extend(last);
     }
@@ -288,6 +311,7 @@ impl<'a> Builder<'a> {
     }
 
     fn push(&mut self, subject: Option<usize>, work: pb::Work, mut after: Vec<u32>) -> u32 {
+        after.extend(subject.and_then(|index| self.turn(index, work.operation())));
         after.sort_unstable();
         after.dedup();
         let step = self.next_step();

@@ -4,6 +4,7 @@
 //! the files and in state; `holds=K`, `wants=K`, `taken=K` and `takes=K` are claims, a clash and a
 //! cascade. Parking frees a claim whose key starts with `name`, and a key ending in `*` is partial.
 //! Each `provisions` is a creation-time provisioner, and each `takes_leave` a destroy-time one.
+//! `batch=N` puts it in a batch, with a health check.
 
 use std::collections::BTreeSet;
 
@@ -53,6 +54,10 @@ fn subject(line: &str) -> Subject {
                 claim_key: key.to_owned(),
                 diagnostic: None,
             }),
+            ("batch", number) => {
+                subject.batch = number.parse().ok();
+                subject.offered.push(work(Operation::Check));
+            }
             ("parkable", _) => subject.offered.push(work(Operation::Park)),
             ("grows", when) => subject.offered.push(pb::Work {
                 before_commit: when == "early",
@@ -84,7 +89,10 @@ fn order(text: &str) -> String {
         .iter()
         .filter(|each| each.action != Action::None)
         .collect();
-    let steps = graph::steps(&subjects, &resolution);
+    let steps = match graph::steps(&subjects, &resolution) {
+        Ok(steps) => steps,
+        Err(graph::OutOfTurn(index)) => return format!("{}: out of turn", subjects[index].address),
+    };
     for (index, step) in steps.iter().enumerate() {
         let is_earlier =
             |other: &u32| (*other as usize) < index && steps[*other as usize].phase == step.phase;
@@ -287,7 +295,7 @@ fn edges_stay_linear_and_long_chains_need_no_stack() {
         .chain(chain)
         .map(|line| subject(&line))
         .collect();
-    let steps = graph::steps(&subjects, &claims::resolve(&subjects));
+    let steps = graph::steps(&subjects, &claims::resolve(&subjects)).unwrap();
     assert_eq!(
         steps.iter().filter(|step| step.change.is_some()).count(),
         5 * count
@@ -375,7 +383,7 @@ fn no_object_is_touched_before_the_farewells_that_may_need_it() {
         let subjects: Vec<_> = (0..4).map(link).collect();
         let changed = subjects.iter().filter(|each| each.action != Action::None);
         let changed: Vec<_> = changed.collect();
-        let steps = graph::steps(&subjects, &claims::resolve(&subjects));
+        let steps = graph::steps(&subjects, &claims::resolve(&subjects)).unwrap();
         let is_farewell = |step: &pb::Step| {
             step.operation() == Operation::Provision
                 && changed[step.change() as usize].provisioners[step.provisioner as usize]
@@ -405,4 +413,33 @@ fn no_object_is_touched_before_the_farewells_that_may_need_it() {
             bidden.push(before);
         }
     }
+}
+
+#[test]
+fn a_batch_waits_for_the_provisioners_and_checks_of_the_last() {
+    assert_snapshot!(order("
+        replace vm[0] parkable provisions batch=0
+        replace vm[1] parkable provisions batch=1"), @"
+    0 Park vm[0]
+    1 Create vm[0] after [0]
+    2 Delay after [0, 1]
+    3 Provision vm[0] after [1, 2]
+    4 Check vm[0] after [3]
+    5 Delay after [4]
+    6 Park vm[1] after [5]
+    7 Create vm[1] after [5, 6]
+    8 Delay after [2, 3, 4, 5, 6, 7]
+    9 Provision vm[1] after [5, 7, 8]
+    10 Check vm[1] after [9]
+    commit
+    11 Delete vm[0]
+    12 Delete vm[1]
+    ");
+}
+
+#[test]
+fn an_old_object_never_gives_way_before_its_batch() {
+    assert_snapshot!(order("
+        replace vm[0] parkable holds=name0 wants=name1 batch=0
+        replace vm[1] parkable holds=name1 wants=name0 batch=1"), @"vm[1]: out of turn");
 }

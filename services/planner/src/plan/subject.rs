@@ -13,6 +13,8 @@ pub(super) struct Subject {
     pub(super) depends_on: Vec<String>,
     pub(super) depended_on: Vec<String>,
     pub(super) create_before_destroy: bool,
+    /// In a rolling plan, counted from zero.
+    pub(super) batch: Option<usize>,
     pub(super) offered: Vec<pb::Work>,
     /// Those that run, for the old object and for the new one.
     pub(super) provisioners: Vec<pb::Provisioner>,

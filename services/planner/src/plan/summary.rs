@@ -107,6 +107,7 @@ pub(super) fn headline(finding: &Finding, subject: &Subject) -> pb::plan::Entry 
         reason: finding.reason.into(),
         provisioners: kinds.collect(),
         create_before_destroy: subject.outlives_creation(),
+        batch: subject.batch.map_or(0, |number| number as u32 + 1),
         ..Default::default()
     }
 }
@@ -145,6 +146,9 @@ fn spell_out(path: &Path, value: &Value, differences: &mut Vec<pb::Difference>) 
 
 fn note_work(entry: &mut pb::plan::Entry, work: &pb::Work, phase: Phase) {
     entry.parks |= work.operation() == Operation::Park;
+    entry
+        .notes
+        .extend(Some(work.note.clone()).filter(|note| !note.is_empty()));
     let loss = Some(work.irreversible.clone()).filter(|loss| !loss.is_empty());
     match phase {
         Phase::CleanUp => entry.after_commit.extend(loss),

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::{Client, Error, Place, Request, VmId, flag, text};
+use super::{Client, Error, Method, Place, Request, VmId, flag, text};
 
 /// One answer of `/cluster/resources`. It omits what we may not audit, and its names and power
 /// states lag by seconds, so it shows where to look and never proves that something is absent.
@@ -14,7 +14,16 @@ pub(crate) struct Resources {
     pub(crate) guests: BTreeMap<VmId, Listed>,
     /// Whether each node is online.
     pub(crate) nodes: BTreeMap<String, bool>,
+    /// Of the nodes that we may audit.
+    pub(crate) sizes: BTreeMap<String, NodeSize>,
     pub(crate) pools: BTreeSet<String>,
+}
+
+pub(crate) struct NodeSize {
+    pub(crate) cpus: u64,
+    pub(crate) load_percent: u64,
+    /// In bytes.
+    pub(crate) free_memory: u64,
 }
 
 impl Resources {
@@ -42,11 +51,37 @@ pub(crate) struct Listed {
     pub(crate) pool: Option<String>,
     #[serde(deserialize_with = "flag")]
     pub(crate) template: bool,
+    #[serde(deserialize_with = "figure")]
+    maxcpu: f64,
+    #[serde(deserialize_with = "figure")]
+    cpu: f64,
+    #[serde(deserialize_with = "figure")]
+    maxmem: f64,
+    #[serde(deserialize_with = "figure")]
+    mem: f64,
+}
+
+/// Zero for whatever is no number.
+fn figure<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let number = text(&Json::deserialize(input)?).and_then(|text| text.parse().ok());
+    Ok(number.unwrap_or_default())
 }
 
 impl Listed {
     pub(crate) fn is_container(&self) -> bool {
         self.kind == "lxc"
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.status == "running"
+    }
+
+    fn size(&self) -> Option<NodeSize> {
+        (self.maxmem > 0.0 && self.maxcpu > 0.0).then_some(NodeSize {
+            cpus: self.maxcpu as u64,
+            load_percent: (self.cpu * 100.0) as u64,
+            free_memory: (self.maxmem - self.mem) as u64,
+        })
     }
 
     pub(crate) fn place(&self) -> Option<Place> {
@@ -66,11 +101,24 @@ pub(crate) struct Storage {
     pub(crate) shared: bool,
     #[serde(default, deserialize_with = "flag")]
     pub(crate) active: bool,
+    #[serde(default, deserialize_with = "figure")]
+    total: f64,
+    #[serde(default, deserialize_with = "figure")]
+    avail: f64,
 }
 
 impl Storage {
     pub(crate) fn holds(&self, content: &str) -> bool {
         self.content.split(',').any(|kind| kind == content)
+    }
+
+    pub(crate) fn free_gibibytes(&self) -> Option<f64> {
+        (self.total > 0.0).then(|| self.avail / f64::from(1 << 30))
+    }
+
+    /// Whether a volume surely takes its whole size at once. With ZFS that is a setting.
+    pub(crate) fn is_thick(&self) -> bool {
+        self.kind == "lvm"
     }
 
     pub(crate) fn is_raw_only(&self) -> bool {
@@ -88,6 +136,9 @@ impl Client {
                     resources.guests.insert(id, entry);
                 }
                 ("node", _) => {
+                    resources
+                        .sizes
+                        .extend(entry.size().map(|it| (entry.node.clone(), it)));
                     resources
                         .nodes
                         .insert(entry.node, entry.status != "offline");
@@ -145,6 +196,33 @@ impl Client {
         let bridges: Vec<Bridge> = self.read(request).await?;
         let entry = |bridge: Bridge| (bridge.iface, bridge.kind != "vnet");
         Ok(bridges.into_iter().map(entry).collect())
+    }
+
+    /// Their names. Proxmox VE 9 refuses once it has migrated them to rules.
+    pub(crate) async fn ha_groups(&self) -> Result<BTreeSet<String>, Error> {
+        #[derive(Deserialize)]
+        struct Group {
+            group: String,
+        }
+
+        let groups: Vec<Group> = self
+            .read(Request::get(&["cluster", "ha", "groups"]))
+            .await?;
+        Ok(groups.into_iter().map(|it| it.group).collect())
+    }
+
+    /// QEMU's own word, which tells `running` from `paused` and `io-error`.
+    pub(crate) async fn machine_state(&self, place: &Place) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Status {
+            status: String,
+            qmpstatus: Option<String>,
+        }
+
+        let status: Status = self
+            .read(place.request(Method::GET, &["status", "current"]))
+            .await?;
+        Ok(status.qmpstatus.unwrap_or(status.status))
     }
 
     /// Whether the release is at least this major and minor version.

@@ -6,9 +6,10 @@ use itertools::Itertools;
 use underpin_executor::{Problem, Work};
 use underpin_values::Path;
 
+use super::files;
 use super::privileges::Needs;
 use super::survey::Survey;
-use crate::api::{Error, Storage};
+use crate::api::{Error, Storage, Vm};
 use crate::model::{Change, Delta, Field, Kind, Live, Properties, Spec, Volume};
 
 const COPIES_PER_STORAGE: u32 = 2;
@@ -83,13 +84,19 @@ pub(super) async fn changes(
     }
     let mut problems = Vec::new();
     for change in &delta.changes {
-        needs.for_making(change, live, spec);
+        needs.for_making(change, live, spec, delta);
         let checked = self::change(survey, spec, delta, change, destination).await;
         problems.extend(checked.err());
+    }
+    for volume in delta.detached(live) {
+        if delta.deleted.contains(&volume.id) {
+            needs.for_allocating_on(volume.storage(), &Path::new());
+        }
     }
     let Some(node) = destination else {
         return Ok(problems);
     };
+    problems.extend(files::check(survey, node, spec, live, delta).await);
     for (key, card) in delta
         .config
         .iter()
@@ -133,12 +140,16 @@ async fn change(
         (Field::Pool, _) => {
             let pools = &survey.resources().await?.pools;
             // Without the privilege, a pool that exists looks the same as one that does not.
-            if pools.contains(to) || !may_see_pool(survey, to).await? {
+            if pools.contains(to)
+                || survey.will_make(&format!("pool/{to}"))
+                || !may_see_pool(survey, to).await?
+            {
                 return Ok(());
             }
             let hint = choices("pools", pools.iter().map(String::as_str), "Pool.Audit");
             refuse(Problem::error(format!("there is no pool {to:?}")).hint(hint))
         }
+        (Field::Ha("group"), _) => ha_group(survey, to).await.or_else(refuse),
         (Field::Storage(_) | Field::CloudInitStorage, Some(node)) => {
             storage(survey, node, to, "images", argument)
                 .await
@@ -175,6 +186,23 @@ async fn change(
     }
 }
 
+async fn ha_group(survey: &Survey<'_>, name: &str) -> Result<(), Problem> {
+    let read = survey.cluster.client.ha_groups();
+    match survey.session.once("HA groups", read).await {
+        Ok(groups) if groups.contains(name) => Ok(()),
+        Ok(groups) => {
+            let hint = choices("HA groups", groups.iter().map(String::as_str), "Sys.Audit");
+            Err(Problem::error(format!("there is no HA group {name:?}")).hint(hint))
+        }
+        Err(error) if error.says("migrated to rules") => Err(Problem::error(
+            "this cluster has HA rules instead of groups",
+        )
+        .hint("leave the group out, and add the VM to a node affinity rule")),
+        Err(error) if error.status() == Some(403) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
 fn is_wholly_foreseen(spec: &Spec) -> bool {
     spec.unknown_devices.is_empty() && spec.origin.values().all(|value| !value.is_unknown())
 }
@@ -184,6 +212,31 @@ async fn may_see_pool(survey: &Survey<'_>, pool: &str) -> Result<bool, Error> {
         .privileges(&format!("/pool/{pool}"))
         .await?
         .contains("Pool.Audit"))
+}
+
+fn bridge_path(name: &str, card: &Properties) -> String {
+    let bridge = ["/sdn/zones/localnetwork", name];
+    bridge.into_iter().chain(card.get("tag")).join("/")
+}
+
+/// Cloning takes the right to use the source's bridges, even those that the clone will leave.
+pub(super) async fn inherited_bridges(
+    survey: &Survey<'_>,
+    source: &Vm,
+    argument: &Path,
+    needs: &mut Needs,
+) -> Result<(), Error> {
+    for (key, card) in &source.current {
+        let card = (Kind::of(key) == Kind::Nic).then(|| Properties::parse(key, card));
+        if let Some(card) = &card
+            && let Some(name) = card.get("bridge")
+            && survey.bridges(&source.place.node).await?.get(name) == Some(&true)
+            && survey.guards_bridges().await?
+        {
+            needs.on(&bridge_path(name, card), "SDN.Use", argument);
+        }
+    }
+    Ok(())
 }
 
 async fn bridge(
@@ -197,10 +250,7 @@ async fn bridge(
         return Ok(());
     };
     let bridges = survey.bridges(node).await?;
-    let path = ["/sdn/zones/localnetwork", name]
-        .into_iter()
-        .chain(card.get("tag"))
-        .join("/");
+    let path = bridge_path(name, card);
     match bridges.get(name) {
         Some(true) if survey.guards_bridges().await? => needs.on(&path, "SDN.Use", &argument),
         Some(_) => {}

@@ -1,6 +1,6 @@
 //! The privileges that planned steps take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use underpin_executor::Problem;
@@ -16,7 +16,7 @@ pub(super) struct Needs {
     future_pool: Option<Option<String>>,
     /// By path and privilege, the first argument that needs it.
     privileges: BTreeMap<(String, &'static str), Path>,
-    root_only: Vec<Path>,
+    root_only: BTreeSet<Path>,
 }
 
 impl Needs {
@@ -25,7 +25,7 @@ impl Needs {
             vm: format!("/vms/{id}"),
             future_pool: None,
             privileges: BTreeMap::new(),
-            root_only: Vec::new(),
+            root_only: BTreeSet::new(),
         }
     }
 
@@ -91,24 +91,35 @@ impl Needs {
                 // Proxmox judges the value that goes as well as the one that comes.
                 let values = [live.vm.get(key), delta.config.get(key).map(String::as_str)];
                 let is_unstated = values == [None, None];
-                for value in values.into_iter().flatten().chain(is_unstated.then_some("")) {
+                for value in values
+                    .into_iter()
+                    .flatten()
+                    .chain(is_unstated.then_some(""))
+                {
                     self.for_setting(key, value, argument);
+                }
+                if Kind::of(key) == Kind::Drive && values[1].is_some_and(|it| it.starts_with('/')) {
+                    self.only_root(argument);
                 }
             }
         }
         let image = change.field.key().and_then(|slot| spec.images.get(slot));
-        let owner = image.and_then(|(image, _)| image.text()?.split_once(":vm-")?.1.split_once('-'));
+        let owner =
+            image.and_then(|(image, _)| image.text()?.split_once(":vm-")?.1.split_once('-'));
         if let (Field::Storage(_), None, Some((owner, _))) = (&change.field, &change.from, owner) {
             self.on(&format!("/vms/{owner}"), "VM.Clone", argument);
         }
+    }
+
+    fn only_root(&mut self, argument: &Path) {
+        self.root_only.insert(argument.clone());
     }
 
     fn for_setting(&mut self, key: &str, value: &str, argument: &Path) {
         let options = Properties::parse(key, value);
         match for_key(key, value, &options) {
             Some(privilege) => self.on_this_vm(privilege, argument),
-            None if self.root_only.contains(argument) => {}
-            None => self.root_only.push(argument.clone()),
+            None => self.only_root(argument),
         }
         let mapping = match stem(key) {
             "hostpci" => options.get("mapping").map(|id| format!("pci/{id}")),
@@ -190,8 +201,24 @@ impl Needs {
 }
 
 const CLOUD_INIT_KEYS: &str = "VM.Config.Cloudinit or VM.Config.Network";
-const HARDWARE: [&str; 10] = ["acpi", "audio", "hotplug", "kvm", "machine", "rng", "scsihw", "smbios", "tablet", "watchdog"];
-const OPTIONS: [&str; 13] = ["agent", "autostart", "bios", "description", "keyboard", "localtime", "name", "onboot", "ostype", "protection", "startup", "tags", "template"];
+const HARDWARE: [&str; 10] = [
+    "acpi", "audio", "hotplug", "kvm", "machine", "rng", "scsihw", "smbios", "tablet", "watchdog",
+];
+const OPTIONS: [&str; 13] = [
+    "agent",
+    "autostart",
+    "bios",
+    "description",
+    "keyboard",
+    "localtime",
+    "name",
+    "onboot",
+    "ostype",
+    "protection",
+    "startup",
+    "tags",
+    "template",
+];
 
 fn suffices(held: &str, needed: &str) -> bool {
     needed.split(" or ").contains(&held)
@@ -200,19 +227,21 @@ fn suffices(held: &str, needed: &str) -> bool {
 /// `None` if only root may set the key, as is so for any that Proxmox has put in no group.
 fn for_key(key: &str, value: &str, options: &Properties) -> Option<&'static str> {
     let is_hosts = |option| options.get(option).is_some_and(|it| it != "spice");
-    let is_path = options.get("file").is_some_and(|it| it.starts_with('/'));
     let is_cdrom = options.get("media") == Some("cdrom")
         || Volume::parse(key, value).is_some_and(|it| it.is_cloud_init());
     Some(match (Kind::of(key), stem(key)) {
-        (Kind::Drive, _) if is_path => return None,
         (Kind::Drive, _) if is_cdrom => "VM.Config.CDROM",
-        (Kind::Drive | Kind::Firmware, _) | (_, "boot" | "bootdisk" | "virtiofs") => "VM.Config.Disk",
+        (Kind::Drive | Kind::Firmware, _) | (_, "boot" | "bootdisk" | "virtiofs") => {
+            "VM.Config.Disk"
+        }
         (Kind::Nic, _) => "VM.Config.Network",
         (Kind::CloudInit, _) => CLOUD_INIT_KEYS,
         (Kind::Serial, _) if value.starts_with('/') => return None,
         (Kind::Usb | Kind::Pci, _) if is_hosts("host") || is_hosts("romfile") => return None,
         (Kind::Serial | Kind::Usb | Kind::Pci | Kind::Vga, _) => "VM.Config.HWType",
-        (_, "cores" | "sockets" | "cpu" | "vcpus" | "numa" | "cpulimit" | "cpuunits") => "VM.Config.CPU",
+        (_, "cores" | "sockets" | "cpu" | "vcpus" | "numa" | "cpulimit" | "cpuunits") => {
+            "VM.Config.CPU"
+        }
         (_, "memory" | "balloon" | "shares") => "VM.Config.Memory",
         (_, stem) if HARDWARE.contains(&stem) => "VM.Config.HWType",
         (_, stem) if OPTIONS.contains(&stem) => "VM.Config.Options",

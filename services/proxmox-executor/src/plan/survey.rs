@@ -1,7 +1,7 @@
 //! What one plan knows about the cluster. Each thing is read once, and only if it is needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::try_join_all;
 use underpin_executor::{Operation, Problem, Session, Work};
@@ -84,6 +84,12 @@ impl Survey<'_> {
             .await?)
     }
 
+    /// Whether something that is planned before this makes a pool or a file, by its claim's name.
+    pub(super) fn will_make(&self, name: &str) -> bool {
+        let key = self.cluster.key(name);
+        self.session.forthcoming().any(|it| it == key)
+    }
+
     pub(super) fn work(&self, operation: Operation) -> Work {
         Work::new(operation).limited(
             self.cluster.key("steps"),
@@ -98,5 +104,34 @@ impl Survey<'_> {
         } else {
             Problem::warning(summary)
         }
+    }
+}
+
+/// One figure for each of the plan's VMs. It goes by address, because a request can come twice.
+pub(super) struct Tally<T>(Mutex<BTreeMap<String, T>>);
+
+impl<T> Default for Tally<T> {
+    fn default() -> Self {
+        Tally(Mutex::default())
+    }
+}
+
+impl<T: Clone> Tally<T> {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn get(&self, address: &str) -> Option<T> {
+        self.entries().get(address).cloned()
+    }
+
+    pub(super) fn set(&self, address: &str, figure: T) {
+        self.entries().insert(address.to_owned(), figure);
+    }
+
+    pub(super) fn others(&self, address: &str) -> BTreeMap<String, T> {
+        let mut all = self.entries().clone();
+        all.remove(address);
+        all
     }
 }

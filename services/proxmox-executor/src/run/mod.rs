@@ -36,6 +36,7 @@ pub(crate) async fn perform(cluster: &Cluster, job: &Job, task: &Task) -> Outcom
         (Operation::Update | Operation::Park, true) => restore::undo(operator, task).await,
         (Operation::Finish, false) => update::finish(operator, task).await,
         (Operation::Delete, false) => remove::delete(operator, task).await,
+        (Operation::Check, false) => crate::health::await_health(cluster, task).await,
         (operation, undo) => {
             let verb = if undo { "undo" } else { "perform" };
             Err(Problem::error(format!("cannot {verb} {operation:?} on a VM")).into())

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{Action, Diagnostic, RunStatus, Time, all, text, time, words};
 
-words!(Operation for pb::Operation: Barrier, Create, Update, Park, Finish, Delete, Read, Provision);
+words!(Operation for pb::Operation: Barrier, Create, Update, Park, Finish, Delete, Read, Provision, Check);
 words!(CommandResult for pb::run_report::command::Result: Succeeded, Failed, InDoubt);
 words!(EventKind for Kind: StepStarted, StepDone, StepWillRetry, StepFailed, RollingBack, Committed, PickedUp);
 
