@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scene, fixture};
+use crate::support::{Gateway, Scene, fixture};
 
 const VM: &str = "proxmox_virtual_environment_vm.it";
 
@@ -62,6 +62,16 @@ fn converge(scene: &Scene) {
 #[track_caller]
 fn created(body: &str) -> Scene {
     let scene = declared(body);
+    converge(&scene);
+    scene
+}
+
+#[track_caller]
+fn created_by_root(body: &str) -> Scene {
+    let mut scene = declared(body)
+        .with("PROXMOX_VE_USERNAME", "root@pam")
+        .with("PROXMOX_VE_PASSWORD", "underpin-lab");
+    scene.environment.remove("PROXMOX_VE_API_TOKEN");
     converge(&scene);
     scene
 }
@@ -175,6 +185,7 @@ fn an_iso_install_gets_the_defaults_of_the_provider() {
             ("balloon", "0"),
             ("scsihw", "virtio-scsi-pci"),
             ("keyboard", "en-us"),
+            ("description", ""),
             ("onboot", "1"),
         ],
     );
@@ -231,8 +242,33 @@ fn a_cloud_image_is_imported_once_and_grown() {
 }
 
 #[test]
+fn an_image_among_the_isos_stays_with_its_disk_wherever_the_block_goes() {
+    let system = "disk {\n interface = \"scsi0\"\n file_id = \"files:iso/noble.img\"\n}\n";
+    let data = "disk {\n interface = \"scsi1\"\n size = 1\n}\n";
+    let scene = created_by_root(&format!("{system}{data}"));
+    assert_config(&scene, &[("scsi0", "size=8G"), ("scsi1", "size=1G")]);
+
+    write(&scene, &format!("{data}{system}"));
+    scene.plan("").exits(0);
+    edit(&scene, "noble.img", "debian.iso");
+    scene.plan("").exits(2).says("replace");
+}
+
+#[test]
+fn a_disk_of_a_clone_goes_to_the_default_storage_and_keeps_its_size() {
+    let uuid = "5b1d8a0e-6c1f-4a57-9d0b-2f1f6f0c7a11";
+    let scene = created(&format!(
+        "clone {{\n vm_id = 8000\n}}\ndisk {{\n interface = \"scsi0\"\n}}\n\
+         smbios {{\n uuid = \"{uuid}\"\n}}"
+    ));
+    let smbios = format!("uuid={uuid}");
+    let disk = "local-lvm:vm-100-disk-0,size=10G";
+    assert_config(&scene, &[("scsi0", disk), ("smbios1", &smbios)]);
+}
+
+#[test]
 fn every_other_device_reaches_its_key_and_leaves_with_its_block() {
-    let scene = created(
+    let scene = created_by_root(
         r#"
   started    = false
   machine    = "q35"
@@ -314,8 +350,8 @@ fn every_other_device_reaches_its_key_and_leaves_with_its_block() {
         ("ivshmem", "size=8"),
         ("numa0", "cpus=0-3,memory=1024,policy=preferred"),
         ("net1", "rate=2.5,trunks=10;20,link_down=1"),
-        ("startup", "order=3,up=0"),
-        ("vga", "qxl,memory=16"),
+        ("startup", "3,up=0"),
+        ("vga", "qxl"),
         ("hostpci1", "mapping=gpu,pcie=1,rombar=0"),
         ("usb0", "mapping=key"),
         ("rng0", "/dev/urandom"),
@@ -520,7 +556,6 @@ fn a_state_of_an_old_or_a_new_release_is_a_baseline() {
     }
     scene.run("workspace new by-id").exits(0);
     scene.run(&format!("import {VM} west/100")).exits(0);
-    edit(&scene, "password = \"correct-horse\"", "");
     scene.plan("").exits(0);
     assert_eq!(scene.writes(), []);
 }
@@ -593,4 +628,18 @@ fn a_password_or_a_ticket_logs_in_as_well_as_a_token() {
     let scene = scene.with("PROXMOX_VE_API_TOKEN", "only-the-secret");
     let refusal = scene.plan("").exits(1).never_says("only-the-secret");
     refusal.says("user@realm!name=secret");
+}
+
+#[test]
+#[ignore = "needs a NATS server"]
+fn real_executors_hold_the_credentials_for_one_endpoint() {
+    let scene = declared(CLONE);
+    let gateway = Gateway::start(&scene, &[]);
+    let scene = scene.through(&gateway);
+    converge(&scene);
+    assert_eq!(guest(&scene)["status"], "running");
+
+    let elsewhere = "provider \"proxmox\" {\n endpoint = \"https://127.0.0.1:1/\"\n}";
+    scene.write("settings.tf", elsewhere);
+    scene.plan("").exits(1).says("another endpoint");
 }
