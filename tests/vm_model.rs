@@ -199,7 +199,11 @@ fn tour(dialects: [&Dialect; 4]) {
     let scene = dialects[0].applied();
     for pair in dialects.windows(2) {
         scene.write("main.tf", &pair[1].rewritten_from(pair[0], THREE_DISKS));
-        scene.apply("").exits(0).never_says("cannot be undone");
+        let summary = match pair[0].type_name == pair[1].type_name {
+            true => "No changes.",
+            false => "0 to add, 0 to change, 0 to destroy, 1 to move",
+        };
+        scene.apply("").exits(0).says(summary);
         scene.plan("").exits(0);
         assert_eq!(scene.writes(), [], "{}", pair[1].provider);
     }

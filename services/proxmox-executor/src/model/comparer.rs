@@ -134,7 +134,10 @@ impl<'a> Comparer<'a> {
         };
         let is_volume = matches!(field, Field::Storage(_) | Field::Size(_) | Field::Format(_));
         // A default may move the disk of a clone, but never reshapes it.
-        let reshapes = matches!(field, Field::Size(_) | Field::Format(_));
+        let reshapes = match field {
+            Field::Size(slot) => !self.spec.images.contains_key(slot),
+            _ => matches!(field, Field::Format(_)),
+        };
         let is_new = is_added || self.committed().is_none() && !reshapes;
         let is_removed = !is_volume
             && self
@@ -210,13 +213,15 @@ impl<'a> Comparer<'a> {
             }
             _ => self.hotplug().changing(field, current.as_deref(), &to),
         };
-        Some(Change {
+        let change = Change {
             field: field.clone(),
             argument: setting.argument.clone(),
             drift: unedited && to != Want::Unknown,
             from,
             to,
             effect,
-        })
+        };
+        // An image that is larger than the default size keeps its own.
+        (setting.declared.is_some() || !change.shrinks()).then_some(change)
     }
 }
