@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use underpin_executor::{Cells, Done, Failure, Marker, Outcome, Problem, Task, Tombstone};
+use uuid::Uuid;
 
 use super::agent::await_addresses;
 use super::equip::equip;
 use super::goal::declared_fingerprint;
 use super::owned::{Found, Operator, Owned, PROTECTION, Proof, vanished};
+use super::remove::spare_foreign_disks;
 use super::{ids, images};
 use crate::Cluster;
 use crate::api::{Method, Place, Request, Vm};
@@ -214,6 +216,13 @@ fn creating_request(
                 Baseline::Creation,
             );
             let mut config = delta.config;
+            // Proxmox makes up a uuid only where it is given no SMBIOS settings at all.
+            if let Some(smbios) = config
+                .get_mut("smbios1")
+                .filter(|_| declared_fingerprint(spec).is_none())
+            {
+                smbios.push_str(&format!(",uuid={}", Uuid::new_v4()));
+            }
             // These disks follow, and a boot order may name only what is there.
             config.retain(|slot, drive| images::among_isos(slot, drive).is_none());
             if spec.images.keys().any(|slot| !config.contains_key(slot)) {
@@ -241,6 +250,9 @@ pub(super) async fn undo(operator: Operator<'_>, task: &Task) -> Outcome {
         Some(identity) => identity.look(operator, &task.marker).await?,
         None => Found::Absent,
     };
+    if let (Found::Ours(vm), Some(made)) = (&found, &task.object) {
+        spare_foreign_disks(&Record::of(made)?, vm)?;
+    }
     Ok(Done::gone().summary(discard(found).await?.unwrap_or_default()))
 }
 

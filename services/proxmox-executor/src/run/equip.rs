@@ -65,8 +65,14 @@ fn remaining(vm: &Owned<'_>, goal: &Goal<'_>, was_protected: bool) -> (Config, B
     }
     let delta = Delta::between(&live, goal.spec, goal.baseline);
     let mut keys = delta.keys(&live);
-    keys.insert(PROTECTION.to_owned());
-    (delta.config, keys)
+    keys.extend([PROTECTION, "description"].map(str::to_owned));
+    // A description that the files are silent on is only our marker.
+    let is_silent = delta.of(&Field::whole("description")).is_none();
+    let mut wanted = delta.config;
+    if is_silent && goal.spec.key("description").is_none() {
+        wanted.remove("description");
+    }
+    (wanted, keys)
 }
 
 /// Of the changes, those that take out an ISO image or a host's device, which would bar a migration.
@@ -101,6 +107,9 @@ async fn boot_from_imported_disk(vm: &mut Owned<'_>, spec: &Spec) -> Result<(), 
     let Some(first) = spec.images.keys().next().filter(|_| is_derived) else {
         return Ok(());
     };
+    if let Some(boot) = spec.initial.get("boot") {
+        return vm.set("boot", Some(boot)).await;
+    }
     let order = order.read(&Live::of(vm.clone())).unwrap_or_default();
     let devices = order.split(';').filter(|device| !device.is_empty());
     if devices

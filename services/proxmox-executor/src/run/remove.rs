@@ -1,11 +1,12 @@
 //! Taking a VM out of service: parked until the commit, and destroyed after it.
 
 use itertools::Itertools;
-use underpin_executor::{Done, Outcome, Problem, Task};
+use underpin_executor::{Done, FailureKind, Outcome, Problem, Task};
 
-use super::before::{Before, Direction};
+use super::before::{Before, Cycle, Direction};
 use super::owned::{Operator, Proof, keys};
-use crate::api::Config;
+use super::restore::restore;
+use crate::api::{Config, Vm};
 use crate::model::Live;
 use crate::record::Record;
 
@@ -45,20 +46,40 @@ pub(super) async fn delete(operator: Operator<'_>, task: &Task) -> Outcome {
         let hint = format!("if it really is to go, lift that first: qm set {id} --protection 0");
         return Err(problem.hint(hint).into());
     }
-    let foreign = record.foreign_unused(&vm);
-    if !foreign.is_empty() {
-        let names = foreign.iter().map(|volume| &volume.id).join(", ");
-        let problem = Problem::error(format!(
-            "destroying {place} would free {names}, which Underpin did not create"
-        ));
-        return Err(problem
-            .hint("delete that or move it to another VM, then apply again")
-            .into());
-    }
+    spare_foreign_disks(&record, &vm)?;
 
     let spec = record.spec(operator.cluster.dialect, &stored.declared);
-    if spec.shuts_down_on_destroy {
-        vm.shut_down().await?;
+    // Not a checkpoint, which would tell the planner that the VM may be gone.
+    let mut before = Before::of(&Live::of(vm.clone()), vm.is_running().await?, None);
+    before.forward = Cycle::Stopping;
+    let destruction = async {
+        if spec.shuts_down_on_destroy {
+            vm.shut_down().await?;
+        }
+        vm.destroy(!spec.keeps_references).await
+    };
+    match destruction.await {
+        // A delete has no undo, so a VM that turns out to stay is given its power back here.
+        Err(mut failure) if failure.kind == FailureKind::Failed => {
+            if let Err(cause) = restore(operator, task, before).await {
+                failure.problem.detail = format!("it could not be started again either: {cause}");
+            }
+            Err(failure)
+        }
+        outcome => Ok(Done::gone().summary(outcome?)),
     }
-    Ok(Done::gone().summary(vm.destroy(!spec.keeps_references).await?))
+}
+
+/// Proxmox frees a VM's unused disks along with it.
+pub(super) fn spare_foreign_disks(record: &Record, vm: &Vm) -> Result<(), Problem> {
+    let foreign = record.foreign_unused(vm);
+    if foreign.is_empty() {
+        return Ok(());
+    }
+    let names = foreign.iter().map(|volume| &volume.id).join(", ");
+    let problem = Problem::error(format!(
+        "destroying {} would free {names}, which Underpin did not create",
+        vm.place
+    ));
+    Err(problem.hint("delete that or move it to another VM, then try again"))
 }

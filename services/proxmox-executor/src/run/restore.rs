@@ -11,10 +11,14 @@ use crate::model::{Kind, Volume};
 use crate::record::Record;
 
 pub(super) async fn undo(operator: Operator<'_>, task: &Task) -> Outcome {
+    match task.saved()? {
+        Some(before) => restore(operator, task, before).await,
+        None => Ok(Done::with(task.stored()?.clone())),
+    }
+}
+
+pub(super) async fn restore(operator: Operator<'_>, task: &Task, mut before: Before) -> Outcome {
     let stored = task.stored()?;
-    let Some(mut before) = task.saved::<Before>()? else {
-        return Ok(Done::with(stored.clone()));
-    };
     let mut vm = operator
         .own(&Record::of(stored)?, before.new_fingerprint.clone())
         .await?;

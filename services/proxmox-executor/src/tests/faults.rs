@@ -95,6 +95,8 @@ struct Case {
     operation: Operation,
     from: Option<Json>,
     to: Option<Json>,
+    /// Leaves out lost replies and refusals, which lead to the states that the other mishaps do.
+    is_brief: bool,
 }
 
 impl Case {
@@ -105,6 +107,7 @@ impl Case {
             operation,
             from: (operation != Operation::Create).then(|| web(json!({"onboot": true}))),
             to,
+            is_brief: false,
         }
     }
 
@@ -175,7 +178,9 @@ impl Case {
                 (bench, stored) = self.prepare().await;
             }
         };
-        join_all(course.mishaps().into_iter().map(through)).await;
+        let mut mishaps = course.mishaps();
+        mishaps.retain(|it| !self.is_brief || matches!(it, Mishap::Killed | Mishap::TaskFails));
+        join_all(mishaps.into_iter().map(through)).await;
     }
 
     async fn survives_every_mishap(&self, done: fn(&Bench)) {

@@ -76,8 +76,13 @@ impl Owned<'_> {
             .with("purge", u8::from(purges));
         let has_warnings = match self.operator.write(request.clone()).await? {
             Err(error) if error.says("used in HA resources") => {
+                let resource = self.client().ha_resource(&self.place).await?;
                 self.set_ha(&Config::new()).await?;
-                self.operator.write(request).await??
+                let outcome = self.operator.write(request).await?;
+                if outcome.as_ref().is_err_and(|error| !error.leaves_doubt()) {
+                    self.set_ha(&resource).await?;
+                }
+                outcome?
             }
             outcome => outcome?,
         };

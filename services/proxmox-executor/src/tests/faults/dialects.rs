@@ -45,6 +45,7 @@ fn bpg(operation: Operation, from: Json, to: Json) -> Case {
     Case {
         dialect: "bpg",
         cluster: cluster(),
+        is_brief: true,
         operation,
         to: Some(merged(from.clone(), to)),
         from: (operation != Operation::Create).then_some(from),
@@ -72,6 +73,7 @@ async fn a_protected_template_is_stripped_on_its_way_to_another_node() {
     let case = Case {
         dialect: "telmate-3",
         cluster: cluster(),
+        is_brief: true,
         ..Case::of_web(Operation::Create, Some(body))
     };
     case.survives_every_mishap(|bench| {
@@ -88,7 +90,7 @@ async fn a_protected_template_is_stripped_on_its_way_to_another_node() {
 #[tokio::test]
 async fn a_template_is_made_from_an_image() {
     let body = json!({
-        "template": true, "bios": "ovmf", "disk": imported("scsi0"),
+        "template": true, "smbios": {"family": "rack"}, "bios": "ovmf", "disk": imported("scsi0"),
         "efi_disk": {"datastore_id": "ceph"}, "tpm_state": {"datastore_id": "ceph"},
         "cdrom": {"file_id": "local:iso/debian.iso"},
     });
@@ -150,6 +152,7 @@ async fn power_changes_along_with_settings() {
 async fn ha_stops_a_vm_without_a_restart() {
     let case = Case {
         from: Some(web(json!({"hastate": "started"}))),
+        is_brief: true,
         ..Case::of_web(
             Operation::Update,
             Some(web(json!({"hastate": "disabled", "cores": 4}))),
