@@ -11,7 +11,11 @@ async fn what_proxmox_would_refuse_is_a_plan_error_at_its_argument() {
         (json!({"clone": "theirs"}), "clone", "not a template"),
         (json!({"clone": "local-scsi"}), "clone", "cannot reach"),
         (json!({"clone": ""}), "", "how to make"),
-        (json!({"iso": "local:iso/debian.iso"}), "iso", "conflicts with"),
+        (
+            json!({"iso": "local:iso/debian.iso"}),
+            "iso",
+            "conflicts with",
+        ),
         (json!({"target_node": "pve9"}), "target_node", "no node"),
         (json!({"pool": "none"}), "pool", "no pool"),
         (json!({"vmid": 99}), "vmid", "from 100"),
