@@ -246,7 +246,8 @@ fn an_image_among_the_isos_stays_with_its_disk_wherever_the_block_goes() {
     let system = "disk {\n interface = \"scsi0\"\n file_id = \"files:iso/noble.img\"\n}\n";
     let data = "disk {\n interface = \"scsi1\"\n size = 1\n}\n";
     let scene = created_by_root(&format!("{system}{data}"));
-    assert_config(&scene, &[("scsi0", "size=8G"), ("scsi1", "size=1G")]);
+    let boot = ("boot", "order=scsi0");
+    assert_config(&scene, &[("scsi0", "size=8G"), ("scsi1", "size=1G"), boot]);
 
     write(&scene, &format!("{data}{system}"));
     scene.plan("").exits(0);
