@@ -6,7 +6,7 @@ use std::net::TcpListener;
 
 use underpin_lab::{Effect, GuestStatus, Matcher, Quirks};
 
-use crate::support::{Scene, fixture, writes_to};
+use crate::support::{Deployment, Scene, fixture, writes_to};
 
 /// Four running VMs, `web-N` at 127.0.0.N+1, and an empty request log.
 fn running() -> Scene {
@@ -201,4 +201,41 @@ fn a_check_that_cannot_work_is_refused_before_any_write() {
         scene.apply(flags).exits(1).says(words);
     }
     assert!(scene.writes().is_empty());
+}
+
+#[test]
+fn an_unhealthy_successor_is_kept_if_its_predecessor_is_gone() {
+    let scene = Scene::new(&fixture("rolling")).with("TF_VAR_pinned", "true");
+    scene.apply("").exits(0);
+    silence_agent(&scene, 8001, true);
+    scene.lab.clear_requests();
+    let flags = "-var image=trixie -rolling=1 -health=agent -health-timeout=0s";
+    scene.apply(flags).exits(3).says("VM 200 is not healthy");
+    assert_eq!(ids(&scene), [200, 201, 202, 203]);
+    assert!(was_written_to(&scene, 200) && !was_written_to(&scene, 201));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn real_deployment_keeps_to_its_networks_and_takes_over_at_a_gate() {
+    const NETWORKS: &str = "UNDERPIN_PROXMOX_HEALTH_NETWORKS";
+    let mut deployment = Deployment::start(&[(NETWORKS, "127.0.0.0/30")]);
+    let scene = Scene::new(&fixture("rolling")).on(&deployment);
+    let scene = scene.with(NETWORKS, "127.0.0.0/8");
+    scene.apply("").exits(0);
+    let plan = scene
+        .plan("-var cores=2 -rolling=1 -health=tcp:22")
+        .exits(1);
+    plan.says("may not connect to 127.0.0.4")
+        .never_says("connect to 127.0.0.3");
+
+    scene.lab.clear_requests();
+    let second = Matcher::any().path("/agent/").unwrap().nth(2);
+    let gate = scene.inject(second, Effect::Hold);
+    let apply = scene.apply_until("-var cores=2 -rolling=1 -health=agent", &gate);
+    deployment.kill("planner");
+    deployment.start_missing();
+    gate.release();
+    apply.finish().exits(0);
+    assert_eq!((cores(&scene), most_down(&scene)), ([2; 4], 1));
 }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use ipnet::IpNet;
+use jiff::SignedDuration;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use underpin_executor::{Done, Failure, HealthCheck, Outcome, Poll, Probe, Problem, Task};
@@ -102,8 +103,9 @@ pub(crate) async fn await_health(cluster: &Cluster, task: &Task) -> Outcome {
             Verdict::NotYet(symptom) => symptom,
         };
         if !poll.pause().await {
-            let (id, limit) = (record.place.id, check.limit);
-            let summary = format!("VM {id} is not healthy after {limit:?}: {symptom}");
+            let limit = SignedDuration::try_from(check.limit).unwrap_or(SignedDuration::MAX);
+            let id = record.place.id;
+            let summary = format!("VM {id} is not healthy after {limit:#}: {symptom}");
             let hint = "if it needs longer, raise `-health-timeout`; \
                         `-on-failure=pause` leaves it standing to be looked at";
             return Err(Problem::error(summary).hint(hint).into());

@@ -189,6 +189,7 @@ async fn examine(
     comparison.problems.extend(room.await?);
     neighbours::check(
         survey,
+        spec,
         &Config::new(),
         &delta.config,
         predecessor,

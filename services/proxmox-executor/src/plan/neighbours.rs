@@ -2,10 +2,12 @@
 
 use futures::{StreamExt, stream};
 use underpin_executor::{Claim, Comparison, Problem};
+use underpin_values::Path;
 
 use super::claims;
 use super::survey::Survey;
 use crate::api::{Config, Error, Listed, Place, VmId};
+use crate::model::{Field, Spec, stem};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -18,6 +20,7 @@ struct Holder {
 /// Checks the addresses that `wanted` has and `had` has not. `own` is the VM or its predecessor.
 pub(super) async fn check(
     survey: &Survey<'_>,
+    spec: &Spec,
     had: &Config,
     wanted: &Config,
     own: Option<VmId>,
@@ -41,16 +44,33 @@ pub(super) async fn check(
             continue;
         };
         let summary = format!("{place} already has {}", claim.description);
+        let argument = argument_of(spec, &claim);
         if *is_running {
             let problem = Problem::error(summary).hint("choose another address");
-            comparison.clashes.push((claim.key, problem));
+            comparison
+                .clashes
+                .push((claim.key, problem.at_path(argument)));
         } else {
             let problem =
                 Problem::warning(summary).detail("it is stopped, and will clash if started");
-            comparison.problems.push(problem);
+            comparison.problems.push(problem.at_path(argument));
         }
     }
     Ok(())
+}
+
+/// The argument that holds the address which ends the claim's key.
+fn argument_of(spec: &Spec, claim: &Claim) -> Path {
+    let address = claim.key.rsplit('/').next().unwrap_or_default();
+    let holds_it = |field: &&Field| {
+        let text = spec.text(field).unwrap_or_default().to_lowercase();
+        let is_of_a_card = field
+            .key()
+            .is_some_and(|key| matches!(stem(key), "net" | "ipconfig"));
+        is_of_a_card && text.split([',', '=', '/']).any(|word| word == address)
+    };
+    let field = spec.settings.keys().find(holds_it);
+    field.map(|it| spec.argument(it)).unwrap_or_default()
 }
 
 fn addresses(survey: &Survey<'_>, config: &Config) -> Vec<Claim> {

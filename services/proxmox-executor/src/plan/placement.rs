@@ -1,7 +1,7 @@
 //! Choosing a node for a VM whose files allow several.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -26,6 +26,15 @@ enum Seat {
     Planned { node: String, memory: u64 },
 }
 
+/// Each VM's address without its keys, and its seat.
+type Seats = Tally<(String, Seat)>;
+
+impl Seats {
+    fn assign(&self, address: &str, seat: Seat) {
+        self.set(address, (without_keys(address), seat));
+    }
+}
+
 impl Seat {
     fn node<'a>(&'a self, resources: &'a Resources) -> Option<&'a str> {
         match self {
@@ -38,18 +47,18 @@ impl Seat {
 /// Seats a request's VMs before they are compared side by side, so that the same files and the
 /// same cluster give the same choices.
 pub(super) async fn seat(survey: &Survey<'_>, subjects: &[Subject], specs: &[Option<Spec>]) {
-    let seats = survey.session.shared::<Tally<Seat>>("");
+    let seats = survey.session.shared::<Seats>("");
     let mut open = Vec::new();
     for (subject, spec) in subjects.iter().zip(specs) {
         match (spec, &subject.stored) {
             (None, _) => {}
             (Some(_), Some(stored)) => {
                 if let Ok(record) = Record::of(stored) {
-                    seats.set(&subject.address, Seat::Stored(record.place));
+                    seats.assign(&subject.address, Seat::Stored(record.place));
                 }
             }
             (Some(spec), None) => match spec.text(&Field::Node) {
-                Some(node) => seats.set(&subject.address, planned(node, spec)),
+                Some(node) => seats.assign(&subject.address, planned(node, spec)),
                 None => open.push((subject, spec)),
             },
         }
@@ -75,8 +84,8 @@ pub(super) async fn choose(
         return Ok(None);
     };
     let address = &subject.address;
-    let seats = survey.session.shared::<Tally<Seat>>("");
-    let own = seats.get(address);
+    let seats = survey.session.shared::<Seats>("");
+    let own = seats.get(address).map(|(_, seat)| seat);
     let approved = survey.session.approved_detail::<Approved>(address)?;
     let settled = match &own {
         Some(Seat::Planned { node, .. }) => Some(node.clone()),
@@ -97,15 +106,14 @@ pub(super) async fn choose(
     // A successor stays where its predecessor is.
     let present = own.as_ref().and_then(|seat| seat.node(&resources));
     let present = present.filter(|node| suitable.contains(node));
-    let others = seats.others(address);
-    let Some(node) = present.or_else(|| best(&suitable, address, spec, &others, &resources)) else {
+    let Some(node) = present.or_else(|| best(&suitable, address, spec, &seats, &resources)) else {
         return Err(
             Problem::error(format!("no node of `{argument}` can take the VM"))
                 .detail(objections.join("\n"))
                 .at_path(argument.clone()),
         );
     };
-    seats.set(address, planned(node, spec));
+    seats.assign(address, planned(node, spec));
     Ok(Some(node.to_owned()))
 }
 
@@ -122,20 +130,20 @@ fn best<'a>(
     nodes: &BTreeSet<&'a str>,
     address: &str,
     spec: &Spec,
-    others: &BTreeMap<String, Seat>,
+    seats: &Seats,
     resources: &Resources,
 ) -> Option<&'a str> {
     let family = without_keys(address);
     nodes.iter().copied().min_by_key(|node| {
         let (mut siblings, mut promised) = (0, 0);
-        for (address, seat) in others {
+        seats.visit_others(address, |(block, seat)| {
             if seat.node(resources) == Some(node) {
-                siblings += usize::from(without_keys(address) == family);
+                siblings += usize::from(*block == family);
                 if let Seat::Planned { memory, .. } = seat {
                     promised += i128::from(*memory);
                 }
             }
-        }
+        });
         let size = resources.sizes.get(*node);
         let free = size.map_or(0, |it| i128::from(it.free_memory)) - promised;
         let is_short = size.is_some() && free < memory(spec).into();
@@ -151,12 +159,12 @@ fn without_keys(address: &str) -> String {
     KEY.replace_all(address, "").into_owned()
 }
 
-fn number(spec: &Spec, key: &str) -> Option<u64> {
-    spec.key(key)?.parse().ok()
+fn number(spec: &Spec, field: &Field) -> Option<u64> {
+    spec.text(field)?.parse().ok()
 }
 
 fn memory(spec: &Spec) -> u64 {
-    let mebibytes = number(spec, "memory").unwrap_or(DEFAULT_MEMORY_MIB);
+    let mebibytes = number(spec, &Field::part("memory", "current")).unwrap_or(DEFAULT_MEMORY_MIB);
     mebibytes.saturating_mul(MIB)
 }
 
@@ -174,7 +182,7 @@ async fn suits(
     node: &str,
 ) -> Result<(), Problem> {
     preflight::node(survey, node, Default::default()).await?;
-    let count = |key| number(spec, key).unwrap_or(1);
+    let count = |key| number(spec, &Field::whole(key)).unwrap_or(1);
     let cpus = count("cores").saturating_mul(count("sockets"));
     let resources = survey.resources().await?;
     if let Some(size) = resources.sizes.get(node).filter(|it| it.cpus < cpus) {

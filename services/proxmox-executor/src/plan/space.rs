@@ -45,7 +45,8 @@ pub(super) async fn check(
             .session
             .shared::<Tally<Demand>>(&format!("{site}/{name}"));
         demands.set(address, Demand(own));
-        let all = own + demands.others(address).values().map(|it| it.0).sum::<f64>();
+        let mut all = own;
+        demands.visit_others(address, |other| all += other.0);
         let Some(free) = storage
             .free_gibibytes()
             .filter(|free| own > 0.0 && all > *free)

@@ -129,9 +129,9 @@ impl<T: Clone> Tally<T> {
         self.entries().insert(address.to_owned(), figure);
     }
 
-    pub(super) fn others(&self, address: &str) -> BTreeMap<String, T> {
-        let mut all = self.entries().clone();
-        all.remove(address);
-        all
+    pub(super) fn visit_others(&self, address: &str, mut visit: impl FnMut(&T)) {
+        let entries = self.entries();
+        let others = entries.iter().filter(|(other, _)| *other != address);
+        others.for_each(|(_, figure)| visit(figure));
     }
 }

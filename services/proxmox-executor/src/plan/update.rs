@@ -153,6 +153,7 @@ impl Update<'_> {
         problems.extend(space::check(survey, address, spec, Some(live), &delta, false).await?);
         neighbours::check(
             survey,
+            spec,
             &live.vm.next,
             &delta.config,
             Some(place.id),

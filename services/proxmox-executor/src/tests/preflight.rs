@@ -58,7 +58,7 @@ async fn what_proxmox_would_refuse_is_a_plan_error_at_its_argument() {
         (
             json!({"network": card(json!({"bridge": "vmbr0,tag=5"}))}),
             "network[0].bridge",
-            "','",
+            "`,`",
         ),
         (
             json!({"network": card(json!({"tag": 4095}))}),
@@ -103,14 +103,19 @@ async fn what_proxmox_would_refuse_is_a_plan_error_at_its_argument() {
 }
 
 #[tokio::test]
-async fn a_taken_id_or_name_clashes_until_the_namesake_is_allowed() {
+async fn a_taken_id_name_or_address_clashes_until_the_namesake_is_allowed() {
     let bench = Bench::with(json!({"resources_lag_ms": 600_000})).await;
     bench.apply(None, web(json!({}))).await;
+    let dhcp = || json!({"ipconfig0": "ip=dhcp"});
     for (edit, argument) in [
         (json!({"vmid": 100, "name": "db"}), "vmid"),
         (json!({}), "name"),
+        (
+            json!({"name": "db", "ipconfig0": "ip=192.0.2.5/24"}),
+            "ipconfig0",
+        ),
     ] {
-        let comparison = bench.plan(None, web(edit)).await;
+        let comparison = bench.plan(None, web(merged(dhcp(), edit))).await;
         let [(key, problem)] = &comparison.clashes[..] else {
             panic!("{comparison:?}")
         };
@@ -119,7 +124,7 @@ async fn a_taken_id_or_name_clashes_until_the_namesake_is_allowed() {
     }
     let allowing = bench.other(json!({}), &[("UNDERPIN_PROXMOX_NAMESAKES", "db, web")]);
     allowing
-        .apply(&bench.subject(None, Some(web(json!({})))))
+        .apply(&bench.subject(None, Some(web(dhcp()))))
         .await
         .unwrap();
     assert_eq!(bench.setting(102, "name"), "web");
