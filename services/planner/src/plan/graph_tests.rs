@@ -34,6 +34,7 @@ fn subject(line: &str) -> Subject {
         description: key.to_owned(),
         freed_by_parking: key.starts_with("name"),
         partial: key.ends_with('*'),
+        ..Default::default()
     };
     let address = words.next().unwrap();
     let mut subject = Subject {
@@ -430,7 +431,7 @@ fn a_batch_waits_for_the_provisioners_and_checks_of_the_last() {
     7 Create vm[1] after [5, 6]
     8 Delay after [2, 3, 4, 5, 6, 7]
     9 Provision vm[1] after [5, 7, 8]
-    10 Check vm[1] after [9]
+    10 Check vm[1] after [5, 9]
     commit
     11 Delete vm[0]
     12 Delete vm[1]
