@@ -98,7 +98,7 @@ async fn a_full_clone_reaches_another_node_storage_and_bus() {
     bench
         .apply(
             None,
-            web(json!({"name": "db", "full_clone": true, "disk": local})),
+            web(json!({"name": "db", "full_clone": true, "disk": local, "ipconfig0": null})),
         )
         .await;
     assert_eq!(bench.setting(102, "virtio0"), "thin:vm-102-disk-0,size=3G");
