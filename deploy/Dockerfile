@@ -6,7 +6,7 @@ WORKDIR /source
 COPY . .
 # A new volume takes its owner from the folder that it is first mounted on, so `setup` needs these.
 RUN cargo build --release --locked --package underpin \
- && for folder in authority clients nats gateway planner state-store ipam proxmox-executor vcd-executor local-executor; \
+ && for folder in authority clients nats gateway planner state-store ipam proxmox-executor vcd-executor local-executor provider-executor; \
     do mkdir -p /empty/secrets/$folder; done \
  && mkdir /empty/journal-1 /empty/journal-2 /empty/journal-3
 

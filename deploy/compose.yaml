@@ -59,6 +59,7 @@ x-nats: &nats
     underpin.clients: &clients ${UNDERPIN_CLIENTS:-client}
     underpin.senders: &senders ${UNDERPIN_SENDERS:-events}
     underpin.listeners: &listeners ${UNDERPIN_LISTENERS:-events}
+    underpin.optional-users: provider-executor
     underpin.hosts: &hosts nats,nats-2,nats-3${UNDERPIN_HOSTS:+,${UNDERPIN_HOSTS}}
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
@@ -81,7 +82,8 @@ services:
       args: [BUILD_IMAGE, RUNTIME_IMAGE]
     network_mode: none
     working_dir: /var/lib/underpin
-    entrypoint: [/usr/local/bin/underpin, setup, secrets, --clients, *clients, --senders, *senders, --listeners, *listeners,
+    entrypoint: [/usr/local/bin/underpin, setup, secrets, --provider-executor,
+                 --clients, *clients, --senders, *senders, --listeners, *listeners,
                  --hosts, *hosts, --gateway-hosts, &gateway-hosts "gateway${UNDERPIN_HOSTS:+,${UNDERPIN_HOSTS}}"]
     volumes:
       - authority-secrets:/var/lib/underpin/secrets/authority
@@ -94,6 +96,7 @@ services:
       - proxmox-executor-secrets:/var/lib/underpin/secrets/proxmox-executor
       - vcd-executor-secrets:/var/lib/underpin/secrets/vcd-executor
       - local-executor-secrets:/var/lib/underpin/secrets/local-executor
+      - provider-executor-secrets:/var/lib/underpin/secrets/provider-executor
       # Mounted here first, so that NATS need not be root to write to them.
       - journal-1:/var/lib/underpin/journal-1
       - journal-2:/var/lib/underpin/journal-2
@@ -161,6 +164,19 @@ services:
     command: [serve, local-executor]
     volumes: ["local-executor-secrets:/run/underpin:ro"]
 
+  provider-executor:
+    <<: *service
+    profiles: [providers]
+    command: [serve, provider-executor]
+    # A provider listens on a socket there.
+    tmpfs: ["/tmp:mode=1777,size=512m"]
+    volumes: ["provider-executor-secrets:/run/underpin:ro", "${UNDERPIN_PROVIDERS:-./providers}:/providers:ro"]
+    environment:
+      <<: *environment
+      UNDERPIN_MACHINE_FOLDER: /providers
+      HOME: /tmp
+    env_file: [{ path: "${UNDERPIN_CREDENTIALS:-credentials}/provider-executor.env", required: false }]
+
   nats-2:
     <<: *nats
     profiles: [cluster]
@@ -200,6 +216,7 @@ volumes:
   proxmox-executor-secrets:
   vcd-executor-secrets:
   local-executor-secrets:
+  provider-executor-secrets:
   journal-1:
   journal-2:
   journal-3:

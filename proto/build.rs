@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             ".underpin.v1.Value",
             ".underpin.v1.Provider",
             ".underpin.v1.Answer",
+            ".underpin.v1.PluginState",
         ])
         .compile_fds(protox::compile(files, ["."])?)?;
     Ok(())

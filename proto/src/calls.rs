@@ -27,6 +27,11 @@ calls! {
     "sweep": SweepRequest => SweepReply,
     "check-targets": CheckTargetsRequest => CheckTargetsReply,
 
+    // To a submitter, or to the provider executor.
+    "schemas": SchemasRequest => SchemasReply,
+    "function": FunctionRequest => FunctionReply,
+    "check-blocks": CheckBlocksRequest => CheckBlocksReply,
+
     // To the state store.
     "append": AppendRequest => AppendReply,
     "load": LoadRequest => State,

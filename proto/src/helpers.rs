@@ -94,8 +94,26 @@ impl Resource {
         self.inherited.as_ref().is_some_and(|it| it.unrecognised)
     }
 
+    /// Its provider's own program runs it.
+    pub fn is_bridged(&self) -> bool {
+        self.executor == crate::PROVIDER_EXECUTOR
+    }
+
     pub fn is_deposed(&self) -> bool {
         self.key.as_ref().is_some_and(|key| !key.deposed.is_empty())
+    }
+}
+
+impl Plan {
+    /// What to say once of a plan that changes bridged objects.
+    pub fn weaker_promise(&self) -> Option<&'static str> {
+        let writes =
+            |entry: &plan::Entry| !entry.bridged.is_empty() && entry.action() != Action::Read;
+        self.entries.iter().any(writes).then_some(
+            "Bridged changes are made by the provider's own program, and carry a weaker promise. \
+             A rollback applies the reverse change. A provider names an object only when its create returns, \
+             so a crash in mid-create can leave that one resource in doubt. It is never created twice unasked.",
+        )
     }
 }
 
@@ -118,4 +136,4 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(Value, Provider, Answer);
+opaque_debug!(Value, Provider, Answer, PluginState);

@@ -14,6 +14,9 @@ pub use stacks::{
 };
 pub use values::Malformed;
 
+/// The executor of bridged types, which starts their providers' own programs.
+pub const PROVIDER_EXECUTOR: &str = "provider";
+
 #[allow(clippy::large_enum_variant)]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/underpin.v1.rs"));

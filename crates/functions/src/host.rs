@@ -1,11 +1,39 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use underpin_values::Value;
+
 /// Everything outside the configuration's text. Evaluation does no I/O of its own, so the files
 /// may be on another machine, and recorded answers reproduce a run.
 pub trait Host: Send + Sync {
     /// Blocks until the answer is there. An error is a sentence for the user.
     fn ask(&self, question: Question) -> Result<Answer, String>;
+
+    /// Calls a function of the provider with this source. The arguments may be unknown.
+    fn call_provider(
+        &self,
+        _source: &str,
+        _function: &str,
+        _arguments: &[Value],
+    ) -> Result<Value, ProviderFailure> {
+        Err(ProviderFailure::Unavailable {
+            cause: "no provider runs here".to_owned(),
+            hint: String::new(),
+        })
+    }
+}
+
+/// Why a provider's function gave no value.
+#[derive(Clone, Debug)]
+pub enum ProviderFailure {
+    /// The function's own error.
+    Refused(String),
+    /// With the names of those that the provider has.
+    NoSuchFunction(Vec<String>),
+    Unavailable {
+        cause: String,
+        hint: String,
+    },
 }
 
 /// Paths are as written: relative to the root folder, or absolute.

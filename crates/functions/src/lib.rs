@@ -36,7 +36,7 @@ use std::sync::LazyLock;
 
 pub use file::clean_path;
 pub use function::{CallError, Function};
-pub use host::{Answer, Context, Entry, Host, Question};
+pub use host::{Answer, Context, Entry, Host, ProviderFailure, Question};
 
 static LIBRARY: LazyLock<BTreeMap<&'static str, Function>> = LazyLock::new(|| {
     let groups = [

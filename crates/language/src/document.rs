@@ -241,6 +241,7 @@ fn is_pure(function: &Name) -> bool {
     let name = function.text.trim_start_matches("core::");
     !name.starts_with("file")
         && !name.starts_with("template")
+        && !name.starts_with("provider::")
         && ![
             "abspath",
             "pathexpand",

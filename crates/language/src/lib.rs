@@ -26,14 +26,16 @@ pub use address::{
     AddressError, InstanceAddress, InstanceKey, Mode, ModulePath, ProviderAddress, ProviderSource,
     ResourceAddress, Selector,
 };
-pub use body::{Ignore, Lifecycle, Schemas};
+pub use body::{Ignore, Lack, Lifecycle, Schemas};
 pub use config::{
-    Configuration, Constraints, Manifest, Package, ProviderRequirement, Provisioner, RemoteCall,
-    RemoteSource, Removal, VariableArgument, Variables, When,
+    Configuration, Constraints, Lock, LockFile, Manifest, Package, ProviderRequirement,
+    Provisioner, RemoteCall, RemoteSource, Removal, VariableArgument, Variables, When,
 };
 pub use diagnostic::{Diagnostic, Location, Severity};
 pub use document::{Assignments, Formula, Section};
 pub use eval::{render_template, type_query};
 pub use moves::Move;
 pub use underpin_functions::{Answer, Entry, Host, Question};
-pub use walk::{Import, Instance, Output, ProviderSettings, Trigger, Walk, WalkOptions, validate};
+pub use walk::{
+    Import, Instance, Output, ProviderSettings, Trigger, Walk, WalkOptions, rehearse, validate,
+};

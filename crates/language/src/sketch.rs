@@ -7,10 +7,35 @@ use underpin_values::{NestedBlock, Nesting, Schema, Type};
 
 use crate::address::{Mode, ProviderSource, ResourceAddress};
 use crate::config::{Configuration, Module, Resource};
-use crate::eval::{Reference, Use, Uses};
+use crate::eval::{Reference, Use, Uses, provider_function};
 use crate::syntax::{Access, AccessKind, Body};
 
 impl Configuration {
+    /// The resource and data source types of this provider that any block has.
+    pub fn types_of(&self, source: &ProviderSource) -> BTreeSet<(Mode, String)> {
+        let mut types = BTreeSet::new();
+        for module in self.tree.iter().map(|branch| &branch.module) {
+            let is_its =
+                |it: &&Resource| module.source_of(&it.provider.local, self.root()) == *source;
+            let resources = module.resources.iter().filter(is_its);
+            types.extend(resources.map(|it| (it.mode, it.type_name.text.clone())));
+        }
+        types
+    }
+
+    /// Whether the text of any module calls one. Template files are not looked into.
+    pub fn calls_functions_of(&self, source: &ProviderSource) -> bool {
+        self.tree.iter().map(|branch| &branch.module).any(|module| {
+            let called = uses(module).filter_map(|used| match used {
+                Use::Function(name) => provider_function(name),
+                Use::Name { .. } => None,
+            });
+            let mut sources =
+                called.filter_map(|(local, _)| module.required_source(local, self.root()));
+            sources.any(|called| called == *source)
+        })
+    }
+
     /// A schema that admits whatever the files write in blocks of this type.
     pub fn sketch_type(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Schema {
         let mut schema = Schema::new();
@@ -68,6 +93,13 @@ impl Configuration {
             _ => None,
         });
         by_name.chain(as_self).map(first_attribute).collect()
+    }
+}
+
+impl Module {
+    /// A module may call the functions only of the providers that it requires by name.
+    pub(crate) fn required_source(&self, local: &str, root: &Module) -> Option<ProviderSource> {
+        (self.required_providers.contains_key(local)).then(|| self.source_of(local, root))
     }
 }
 

@@ -170,6 +170,7 @@ pub(crate) enum Service {
     ProxmoxExecutor,
     VcdExecutor,
     LocalExecutor,
+    ProviderExecutor,
     Gateway,
 }
 

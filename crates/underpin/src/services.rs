@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use underpin_bus::Bus;
 use underpin_executor::{Executor, Host, Machine};
+use underpin_proto as pb;
 use underpin_seal::Key;
 
 use crate::exit::{Failure, Result};
@@ -30,6 +31,7 @@ fn beside(proxmox: Arc<dyn Executor>) -> [Arc<dyn Executor>; 4] {
     ]
 }
 
+/// Those that a planner waits for. The provider executor is not among them, since it is optional.
 pub(crate) fn executor_names() -> Vec<String> {
     beside(underpin_proxmox_executor::executor())
         .iter()
@@ -37,9 +39,21 @@ pub(crate) fn executor_names() -> Vec<String> {
         .collect()
 }
 
+pub(crate) fn native_dialects() -> Vec<pb::Dialect> {
+    let executors = beside(underpin_proxmox_executor::executor());
+    executors
+        .iter()
+        .flat_map(|it| underpin_executor::describe(&**it))
+        .collect()
+}
+
 /// What a command itself does for the planner, with local state too.
 pub(crate) fn host(workspace: &Workspace) -> Host {
-    Host::new([underpin_local_executor::executor()], &machine(workspace))
+    let hosted = [
+        underpin_local_executor::executor(),
+        underpin_provider_executor::executor(),
+    ];
+    Host::new(hosted, &machine(workspace))
 }
 
 fn machine(workspace: &Workspace) -> Machine {
@@ -78,6 +92,13 @@ pub(crate) async fn deployed_executor(
         executor = underpin_executor::with_machine(executor, machine);
     }
     Ok(underpin_executor::serve(bus, executor, options).await?)
+}
+
+/// It has nothing to do without a machine.
+pub(crate) fn provider_executor(workspace: &Workspace) -> Result<Arc<dyn Executor>> {
+    let hint = "name a folder in which `underpin init` has installed the providers that unattended runs may use";
+    workspace.required(MACHINE_FOLDER, hint)?;
+    Ok(underpin_provider_executor::executor())
 }
 
 /// The service's own machine, if its operator lends it to unattended runs.

@@ -48,9 +48,9 @@ pub(crate) fn answer(workspace: &Workspace, question: Option<Question>) -> Answe
             None => Err(io::Error::other("HOME is not set")),
         },
         Some(Question::WorkingDirectory(_)) => path_text(&workspace.root),
-        Some(Question::Impure(_)) | None => Err(io::Error::other(
-            "this release of the command cannot answer the planner; upgrade it",
-        )),
+        Some(Question::Impure(_) | Question::Schemas(_) | Question::Function(_)) | None => Err(
+            io::Error::other("this release of the command cannot answer the planner; upgrade it"),
+        ),
     };
     answer.unwrap_or_else(|error| match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => Answer::Missing(true),

@@ -107,6 +107,9 @@ function changes(plan) {
       parts.paged("page", shown, (some) => some.map(change)),
     ],
     plan.outputs.length > 0 && section("Changes to outputs", h("div.card", differences(plan.outputs))),
+    plan.unchecked.length > 0 &&
+      section("Unchecked, because frozen", h("div.card", plan.unchecked.map((address) => h("p.mono", address)))),
+    plan.weaker_promise && h("p.dim", plan.weaker_promise),
   ];
 }
 
@@ -125,6 +128,7 @@ function change(change) {
       isFinal(change) && label("cannot be undone", "grave"),
       change.owed && label("owed by an earlier run", "warn"),
       change.provisioners.map((kind) => label(kind, "warn")),
+      change.bridged && label("bridged"),
       change.on_submitter && label("on this machine"),
     ),
     change.moved_from && h("p.dim", "Moved from ", h("code", change.moved_from)),

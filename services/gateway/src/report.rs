@@ -267,6 +267,13 @@ fn planned_changes(page: &mut Page, plan: &pb::Plan) {
     page.list("Planned to add or change", others.into_iter().map(entry));
     let output = |output| fenced("diff", &difference(output));
     page.list("Planned outputs", plan.outputs.iter().map(output));
+    page.list(
+        "Unchecked, because frozen",
+        plan.unchecked.iter().map(|it| code(it)),
+    );
+    if let Some(promise) = plan.weaker_promise() {
+        page.paragraph(promise);
+    }
 }
 
 fn entry(entry: &Entry, in_detail: bool) -> String {
@@ -293,6 +300,9 @@ fn entry(entry: &Entry, in_detail: bool) -> String {
     }
     if !entry.provisioners.is_empty() {
         text += &format!("; runs {}", code(&entry.provisioners.join(", ")));
+    }
+    if !entry.bridged.is_empty() {
+        text += &format!("; bridged to {}", code(&entry.bridged));
     }
     if entry.on_submitter {
         text += "; uses the machine that applies it";

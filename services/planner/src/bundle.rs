@@ -1,6 +1,8 @@
 //! The answers that an evaluation depends on. Each question is put once and its answer kept, so
 //! that any planner can repeat the evaluation without the submitter.
 
+mod plugins;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,11 +10,14 @@ use std::time::Duration;
 use prost::Message;
 use tokio::runtime::Handle;
 use underpin_bus::{Bus, CallError, Peer};
-use underpin_functions::{Answer, Entry, Host, Question};
+use underpin_functions::{Answer, Entry, Host, ProviderFailure, Question};
 use underpin_proto as pb;
 use underpin_proto::{answer, question};
+use underpin_values::Value;
 
 use crate::evaluation::Stage;
+pub(crate) use plugins::Loaded;
+use plugins::Program;
 
 const PLAN_TIMESTAMP: &str = "plantimestamp";
 /// Enough to ask a busy submitter again, and no long wait for one that has gone.
@@ -31,6 +36,8 @@ struct Ledger {
     /// By encoded question.
     answers: HashMap<Vec<u8>, pb::Answer>,
     fresh: Vec<pb::Exchange>,
+    /// By the provider's source.
+    programs: HashMap<String, Program>,
     silence: Option<String>,
     /// The silence is the submitter's choice, and says itself what to do.
     was_refused: bool,
@@ -52,6 +59,13 @@ impl Bundle {
                 ))
             })
             .collect();
+        let asked = |loaded: Loaded| {
+            (
+                loaded.plugin.source.clone(),
+                Program::Asked(Box::new(loaded)),
+            )
+        };
+        let programs = known.iter().filter_map(Loaded::of).map(asked).collect();
         Self {
             bus: bus.clone(),
             submitter: submitter.map(Peer::Callback),
@@ -59,6 +73,7 @@ impl Bundle {
             runtime: Handle::current(),
             ledger: Mutex::new(Ledger {
                 answers,
+                programs,
                 ..Ledger::default()
             }),
         }
@@ -160,17 +175,37 @@ impl Bundle {
         if let Some(cause) = self.ledger().silence.clone() {
             return Err(cause);
         }
-        let Some(submitter) = &self.submitter else {
-            return Err("Whoever submitted the files is no longer there to ask.".to_owned());
+        let kind = match &question.kind {
+            Some(question::Kind::Schemas(request)) => {
+                answer::Kind::Schemas(self.find_schemas(request).await?)
+            }
+            Some(question::Kind::Function(call)) => {
+                answer::Kind::Function(self.call_program(call.plugin.as_ref(), call).await?)
+            }
+            _ => {
+                let answer = self.call_submitter(question).await;
+                return answer.map_err(|error| self.unanswered(error));
+            }
         };
-        let answer = self.bus.call_patiently(submitter, question, PATIENCE).await;
-        answer.map_err(|error| match error {
+        Ok(pb::Answer { kind: Some(kind) })
+    }
+
+    async fn call_submitter<C: pb::Call>(&self, request: &C) -> Result<C::Reply, CallError> {
+        let submitter = self.submitter.as_ref().ok_or(CallError::Nobody)?;
+        self.bus.call_patiently(submitter, request, PATIENCE).await
+    }
+
+    fn unanswered(&self, error: CallError) -> String {
+        match error {
+            _ if self.submitter.is_none() => {
+                "Whoever submitted the files is no longer there to ask.".to_owned()
+            }
             CallError::Refused(why) => {
                 self.ledger().was_refused = true;
                 why
             }
             error => format!("Whoever submitted the files did not answer: {error}."),
-        })
+        }
     }
 
     async fn translate(&self, question: Question) -> Result<Answer, String> {
@@ -218,6 +253,15 @@ impl Bundle {
 impl Host for Bundle {
     fn ask(&self, question: Question) -> Result<Answer, String> {
         self.runtime.block_on(self.translate(question))
+    }
+
+    fn call_provider(
+        &self,
+        source: &str,
+        function: &str,
+        arguments: &[Value],
+    ) -> Result<Value, ProviderFailure> {
+        (self.runtime).block_on(self.call_function(source, function, arguments))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which executor speaks for each provider, and in which dialect.
 
+mod bridged;
 mod choice;
 mod frozen;
 
@@ -9,11 +10,15 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use underpin_bus::{Bus, Peer};
-use underpin_language::{Configuration, Mode, ProviderSource, Schemas};
+use underpin_language::{Configuration, Lack, Mode, ProviderSource, Schemas};
 use underpin_proto as pb;
 use underpin_values::Schema;
 
+use crate::bundle::Bundle;
 use crate::{Options, diagnostics};
+use bridged::Bridge;
+pub(crate) use bridged::Precedent;
+pub use bridged::bridged;
 pub(crate) use choice::speaks_for;
 
 /// Executors are asked afresh for each evaluation, so that one can be upgraded on its own.
@@ -23,8 +28,7 @@ pub(crate) struct Catalog {
     patience: Duration,
 }
 
-/// The dialect that stored objects of a provider were made in. It counts once the files no
-/// longer name that provider.
+/// The native dialect that stored objects of a provider were made in.
 pub(crate) struct StoredDialect {
     pub(crate) executor: String,
     pub(crate) dialect: String,
@@ -42,11 +46,14 @@ pub(crate) struct Dialect {
     data_sources: BTreeMap<String, Schema>,
 }
 
-/// The dialect of each provider of one configuration.
+/// The dialects of each provider of one configuration.
 #[derive(Clone)]
 pub(crate) struct Dialects {
     chosen: HashMap<ProviderSource, Dialect>,
+    bridges: HashMap<ProviderSource, Bridge>,
     frozen: HashMap<ProviderSource, Dialect>,
+    /// Sketches of the settings of providers that the files configure, and have no types of.
+    idle: HashMap<ProviderSource, Schema>,
     /// About providers and versions that no executor offers. The files can be checked all the same.
     pub(crate) complaints: Vec<pb::Diagnostic>,
 }
@@ -66,9 +73,10 @@ impl Catalog {
     pub(crate) async fn choose(
         &self,
         configuration: &Configuration,
-        stored: &HashMap<ProviderSource, StoredDialect>,
+        precedent: &Precedent,
+        bundle: &Bundle,
     ) -> Result<Dialects, Vec<pb::Diagnostic>> {
-        let required = configuration.providers();
+        let (required, stored) = (configuration.providers(), &precedent.dialects);
         let sources = required
             .iter()
             .map(|each| &each.source)
@@ -89,11 +97,13 @@ impl Catalog {
         if !problems.is_empty() {
             return Err(problems);
         }
-        let mut complaints = Vec::new();
+        let (mut complaints, mut idle) = (Vec::new(), HashMap::new());
         for requirement in required {
             let source = &requirement.source;
             let speaks = |(_, dialect): &&Offer| speaks_for(dialect, source.as_str());
-            let complaint = if offers.iter().any(|offer| speaks(&offer)) {
+            let complaint = if precedent.bridges_all(configuration, source, &offers) {
+                None
+            } else if offers.iter().any(|offer| speaks(&offer)) {
                 let candidates = offers.iter().filter(speaks);
                 match choice::pick(configuration, requirement, candidates, stored.get(source)) {
                     Ok(choice) => {
@@ -102,8 +112,11 @@ impl Catalog {
                     }
                     Err(complaint) => Some(complaint),
                 }
+            } else if let Some(namesake) = bridged::namesake(source, &offers) {
+                Some(probably_misnamed(source, namesake))
             } else {
-                Some(unsupported_provider(source.as_str(), &offers))
+                idle.insert(source.clone(), configuration.sketch_provider(source));
+                None
             };
             let place = Some(&requirement.location);
             complaints.extend(complaint.map(|it| diagnostics::at(place, it)));
@@ -112,15 +125,23 @@ impl Catalog {
             .into_iter()
             .map(|(source, offer)| Ok((source.clone(), Dialect::new(offer)?)));
         let chosen = dialects.collect::<Result<_, _>>();
-        Ok(Dialects {
+        let mut dialects = Dialects {
             chosen: chosen.map_err(|problem| vec![problem])?,
+            bridges: HashMap::new(),
             frozen: HashMap::new(),
+            idle,
             complaints,
-        })
+        };
+        let bridged = dialects.bridge(configuration, precedent, &offers, bundle);
+        bridged.await.map_err(|problem| vec![problem])?;
+        Ok(dialects)
     }
 
     /// Listens only until every source is spoken for, so an absent executor delays no one else.
-    pub(crate) async fn offers(&self, sources: &[String]) -> Result<Vec<Offer>, Vec<pb::Diagnostic>> {
+    pub(crate) async fn offers(
+        &self,
+        sources: &[String],
+    ) -> Result<Vec<Offer>, Vec<pb::Diagnostic>> {
         let mut replies = FuturesUnordered::new();
         for executor in &self.executors {
             replies.push(async move {
@@ -153,7 +174,7 @@ impl Catalog {
                     silent.push(diagnostics::no_answer(executor, &error))
                 }
                 None if silent.is_empty() => break,
-                // The missing provider may be theirs, so it must not be called unsupported.
+                // The missing provider may be theirs, so it must not be bridged.
                 None => return Err(silent),
             }
         }
@@ -177,26 +198,14 @@ fn pick_stored<'a>(
     })
 }
 
-/// Only a warning: each use of the provider is an error of its own, and files may name one in vain.
-fn unsupported_provider(source: &str, offers: &[Offer]) -> pb::Diagnostic {
-    let mut known: Vec<&str> = offers
-        .iter()
-        .filter_map(|(_, dialect)| dialect.sources.first())
-        .map(String::as_str)
-        .collect();
-    known.sort_unstable();
-    known.dedup();
-    let name = source.rsplit('/').next();
-    let hint = match known.iter().find(|known| known.rsplit('/').next() == name) {
-        Some(namesake) => format!(
-            "if the files are written for `{namesake}`, name that source in `required_providers`"
-        ),
-        None => "move what uses it to a configuration of its own, and run that with Terraform"
-            .to_owned(),
-    };
-    pb::Diagnostic::warning(format!("provider `{source}` is not supported"))
-        .with_detail(format!("Supported: {}.", known.join(", ")))
-        .with_hint(hint)
+/// Only a warning, since files may name a provider in vain.
+fn probably_misnamed(source: &ProviderSource, namesake: &str) -> pb::Diagnostic {
+    pb::Diagnostic::warning(format!("nothing uses the provider `{source}`"))
+        .with_hint(name_it(namesake))
+}
+
+fn name_it(namesake: &str) -> String {
+    format!("if the files are written for `{namesake}`, name that source in `required_providers`")
 }
 
 impl StoredDialect {
@@ -243,6 +252,7 @@ impl Dialect {
 }
 
 impl Dialects {
+    /// The native one.
     pub(crate) fn get(&self, source: &ProviderSource) -> Option<&Dialect> {
         self.chosen.get(source)
     }
@@ -250,19 +260,39 @@ impl Dialects {
 
 impl Schemas for Dialects {
     fn provider(&self, source: &ProviderSource) -> Option<&Schema> {
-        Some(&self.get(source).or(self.frozen.get(source))?.settings)
+        let dialect = (self.get(source).or(self.bridged(source))).or(self.frozen.get(source));
+        dialect.map(|it| &it.settings).or(self.idle.get(source))
     }
 
     fn resource(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Option<&Schema> {
-        let mut dialects = self.get(source).into_iter().chain(self.frozen.get(source));
-        dialects.find_map(|dialect| dialect.types(mode).get(type_name))
+        let dialect = self.running(source, mode, type_name);
+        dialect
+            .or(self.frozen.get(source))?
+            .types(mode)
+            .get(type_name)
     }
 
     fn type_names(&self, source: &ProviderSource, mode: Mode) -> Vec<&str> {
+        if let Some(bridge) = self.bridge_of(source) {
+            let types = bridge.names.iter().filter(|(each, _)| *each == mode);
+            return types.map(|(_, name)| name.as_str()).collect();
+        }
         let types = self
             .get(source)
             .into_iter()
             .flat_map(|dialect| dialect.types(mode).keys());
         types.map(String::as_str).collect()
+    }
+
+    fn bridged_provider(&self, source: &ProviderSource) -> Option<&Schema> {
+        self.get(source).and(Some(&self.bridged(source)?.settings))
+    }
+
+    fn lack(&self, source: &ProviderSource) -> Lack<'_> {
+        match self.bridge_of(source).map(|bridge| &bridge.dialect) {
+            None => Lack::Unsupported,
+            Some(Ok(_)) => Lack::NoSuchType,
+            Some(Err(obstacle)) => Lack::Unavailable(obstacle),
+        }
     }
 }

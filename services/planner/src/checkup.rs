@@ -1,6 +1,6 @@
 //! What `underpin doctor` cannot see from outside: the store, the executors and their targets.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ use underpin_values::Value;
 
 use crate::Planner;
 use crate::bundle::Bundle;
+use crate::catalog::Precedent;
 use crate::diagnostics::condense;
-use crate::evaluation::{Files, Stage};
+use crate::evaluation::{Files, Route, Stage};
 
 /// For each call. An executor gives up on a target sooner.
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -103,7 +104,7 @@ async fn providers(planner: &Planner, request: pb::CheckupRequest) -> Result<Vec
     {
         return Ok(Vec::new());
     }
-    let files = Files::load(planner, bundle, &HashMap::new()).await?;
+    let files = Files::load(planner, bundle, &Precedent::default()).await?;
     let inputs = pb::Inputs {
         variables: request.variables,
         workspace: request.workspace,
@@ -116,8 +117,9 @@ async fn providers(planner: &Planner, request: pb::CheckupRequest) -> Result<Vec
     while !ready.is_empty() {
         let mut supplied = Vec::new();
         for instance in ready {
+            let is_native = !evaluation.route(&instance).is_bridged;
             let managed = types.entry(instance.provider).or_default();
-            if instance.address.mode() == Mode::Managed {
+            if is_native && instance.address.mode() == Mode::Managed {
                 managed.insert(instance.address.type_name().to_owned());
             }
             supplied.push((instance.address, Value::UNKNOWN));
@@ -139,9 +141,15 @@ async fn providers(planner: &Planner, request: pb::CheckupRequest) -> Result<Vec
     }
 
     let mut items = Vec::new();
+    // A provider's own program has no way to try a login.
+    types.retain(|address, _| evaluation.files().dialects.get(&address.source).is_some());
     for (address, types) in types {
+        let route = Route {
+            address,
+            is_bridged: false,
+        };
         items.push(Item {
-            provider: Some(evaluation.provider(&address).await?),
+            provider: Some(evaluation.provider(&route).await?),
             types: types.into_iter().collect(),
         });
     }

@@ -2,20 +2,22 @@
 //!
 //! The language blocks while the submitter answers, so all of it runs on blocking threads.
 
-use std::collections::{BTreeMap, HashMap};
+mod blocks;
+
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use underpin_bus::Refusal;
 use underpin_language::{
     self as language, Configuration, Instance, InstanceAddress, ProviderAddress, ProviderSettings,
-    ProviderSource, VariableArgument, Walk, WalkOptions,
+    VariableArgument, Walk, WalkOptions,
 };
 use underpin_proto as pb;
 use underpin_values::Value;
 
 use crate::Planner;
 use crate::bundle::Bundle;
-use crate::catalog::{Dialect, Dialects, StoredDialect};
+use crate::catalog::{Dialect, Dialects, Precedent};
 use crate::diagnostics::{self, any_error, from_language};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,13 @@ pub(crate) struct Evaluation {
     kept_outputs: BTreeMap<String, pb::Value>,
 }
 
+/// One provider block can feed a native dialect and the provider's own program.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Route {
+    pub(crate) address: ProviderAddress,
+    pub(crate) is_bridged: bool,
+}
+
 /// A configuration with the dialects that it is written in.
 #[derive(Clone)]
 pub(crate) struct Files {
@@ -46,8 +55,12 @@ pub(crate) async fn validate(
     request: pb::ValidateRequest,
 ) -> Result<pb::ValidateReply, Refusal> {
     let bundle = Bundle::new(&planner.bus, &[], request.submitter, Stage::Plan);
-    let diagnostics = match Files::load(&planner, bundle, &HashMap::new()).await {
-        Ok(files) => files.validate().await,
+    let diagnostics = match Files::load(&planner, bundle, &Precedent::default()).await {
+        Ok(files) => {
+            let (mut diagnostics, blocks) = files.rehearse().await;
+            diagnostics.extend(blocks::check(&files, &blocks).await);
+            diagnostics
+        }
         Err(problems) => problems,
     };
     Ok(pb::ValidateReply {
@@ -59,7 +72,7 @@ impl Files {
     pub(crate) async fn load(
         planner: &Planner,
         bundle: Bundle,
-        stored: &HashMap<ProviderSource, StoredDialect>,
+        precedent: &Precedent,
     ) -> Result<Self, Vec<pb::Diagnostic>> {
         let bundle = Arc::new(bundle);
         let host = Arc::clone(&bundle);
@@ -70,7 +83,10 @@ impl Files {
         let configuration = blocking(&bundle, move || load(&*host))
             .await?
             .map_err(from_language)?;
-        let dialects = planner.catalog.choose(&configuration, stored).await?;
+        let dialects = planner
+            .catalog
+            .choose(&configuration, precedent, &bundle)
+            .await?;
         Ok(Self {
             bundle,
             configuration: Arc::new(configuration),
@@ -89,6 +105,10 @@ impl Files {
 
     /// Checks every block, also those that have no instances.
     pub(crate) async fn validate(&self) -> Vec<pb::Diagnostic> {
+        self.rehearse().await.0
+    }
+
+    async fn rehearse(&self) -> (Vec<pb::Diagnostic>, Vec<Instance>) {
         let Self {
             bundle,
             configuration,
@@ -96,17 +116,16 @@ impl Files {
         } = self.clone();
         let check = move || {
             let mut found = configuration.warnings().to_vec();
-            found.extend(language::validate(&configuration, &*dialects, &*bundle));
+            let (mistakes, blocks) = language::rehearse(&configuration, &*dialects, &*bundle);
+            found.extend(mistakes);
             let backend = configuration.backend().map(unused_backend);
             let complaints = dialects.complaints.iter().cloned();
-            complaints
-                .chain(backend)
-                .chain(from_language(found))
-                .collect()
+            let all = complaints.chain(backend).chain(from_language(found));
+            (all.collect(), blocks)
         };
         blocking(&self.bundle, check)
             .await
-            .unwrap_or_else(|problems| problems)
+            .unwrap_or_else(|problems| (problems, Vec::new()))
     }
 
     /// Begins to evaluate. The diagnostics beside the evaluation are warnings about variables.
@@ -161,7 +180,7 @@ impl Evaluation {
         stage: Stage,
     ) -> Result<Self, Vec<pb::Diagnostic>> {
         let bundle = Bundle::new(&planner.bus, &inputs.bundle, submitter, stage);
-        let mut files = Files::load(planner, bundle, &HashMap::new()).await?;
+        let mut files = Files::load(planner, bundle, &Precedent::of_plan(&inputs.bundle)).await?;
         files.freeze(&inputs.frozen)?;
         let (evaluation, _warnings) = files.evaluate_with(inputs).await?;
         Ok(evaluation)
@@ -233,27 +252,47 @@ impl Evaluation {
         lock(&self.walk).awaits_apply()
     }
 
-    pub(crate) fn provider_settings(&self, address: &ProviderAddress) -> ProviderSettings {
-        lock(&self.walk).provider(address)
+    pub(crate) fn route(&self, instance: &Instance) -> Route {
+        let (source, address) = (&instance.provider.source, &instance.address);
+        Route {
+            address: instance.provider.clone(),
+            is_bridged: (self.files.dialects).is_bridged(
+                source,
+                address.mode(),
+                address.type_name(),
+            ),
+        }
+    }
+
+    pub(crate) fn provider_settings(&self, route: &Route) -> ProviderSettings {
+        match route.is_bridged {
+            true => lock(&self.walk).bridged_provider(&route.address),
+            false => lock(&self.walk).provider(&route.address),
+        }
     }
 
     /// The provider's settings with its environment variables and files, but without a target.
     pub(crate) async fn provider(
         &self,
-        address: &ProviderAddress,
+        route: &Route,
     ) -> Result<pb::Provider, Vec<pb::Diagnostic>> {
-        let settings = self.provider_settings(address);
+        let (address, settings) = (&route.address, self.provider_settings(route));
         let refuse = |problem: String| {
             vec![diagnostics::at(
                 settings.location.as_ref(),
                 pb::Diagnostic::error(problem),
             )]
         };
-        let Some(dialect) = self.files.dialects.get(&address.source) else {
-            return Err(refuse(format!(
-                "provider `{}` is not supported",
-                address.source
-            )));
+        let dialects = &self.files.dialects;
+        let bridge = dialects
+            .bridge_of(&address.source)
+            .filter(|_| route.is_bridged);
+        let dialect = match bridge {
+            Some(bridge) => {
+                (bridge.dialect.as_ref()).map_err(|obstacle| from_language([obstacle.clone()]))?
+            }
+            None => (dialects.get(&address.source).filter(|_| !route.is_bridged))
+                .ok_or_else(|| refuse(format!("provider `{}` is not supported", address.source)))?,
         };
         let environment = self
             .files
@@ -273,6 +312,8 @@ impl Evaluation {
             environment,
             files,
             needs_machine: dialect.needs_machine,
+            on_submitter: bridge.is_some_and(|bridge| !bridge.is_lent),
+            plugin: bridge.map(|bridge| bridge.plugin.clone()),
             ..Default::default()
         })
     }

@@ -29,6 +29,7 @@ use underpin_proto as pb;
 use underpin_seal::Key;
 
 use crate::catalog::Catalog;
+pub use crate::catalog::bridged;
 
 #[derive(Clone)]
 pub struct Options {

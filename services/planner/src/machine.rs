@@ -25,7 +25,8 @@ impl Planner {
         provider: &mut pb::Provider,
         submitter: Option<&pb::Callback>,
     ) -> Result<(), pb::Diagnostic> {
-        if !provider.needs_machine {
+        // A bridged provider stays where its program was found.
+        if !provider.needs_machine || provider.plugin.is_some() {
             return Ok(());
         }
         provider.on_submitter = self.hosts(submitter, provider).await?;

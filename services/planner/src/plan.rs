@@ -34,6 +34,7 @@ use self::claims::Resolution;
 use self::finding::Finding;
 pub(crate) use self::frozen::stand_ins;
 use self::graph::OutOfTurn;
+pub(crate) use self::inquiry::locate;
 use self::scope::{Purpose, Scope};
 pub(crate) use self::stored::Stored;
 use self::survey::{Survey, Surveyed};
@@ -204,7 +205,8 @@ impl Planning<'_> {
             self.request.submitter.clone(),
             Stage::Plan,
         );
-        let mut files = Files::load(self.planner, bundle, &stored.dialects()).await?;
+        let mut files = Files::load(self.planner, bundle, &stored.precedent()).await?;
+        stored.thaw(&files.dialects);
         inputs.frozen = stand_ins(&files, &stored);
         files.freeze(&inputs.frozen)?;
         self.report(files.validate().await)?;

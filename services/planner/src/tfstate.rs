@@ -2,6 +2,7 @@
 //!
 //! Whatever is read is also kept as it came, so that an export loses no field that we do not know.
 
+mod bridged;
 mod read;
 mod values;
 mod write;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use underpin_bus::Refusal;
 use underpin_proto as pb;
 
+pub(crate) use self::bridged::plugin_state;
 pub(crate) use self::read::read;
 use crate::Planner;
 

@@ -9,6 +9,7 @@ mod provisioners;
 use underpin_values::Schema;
 
 use crate::address::{Mode, ProviderSource};
+use crate::diagnostic::Diagnostic;
 
 pub(crate) use check::check;
 pub(crate) use decode::{decode, evaluate_without_schema};
@@ -22,4 +23,23 @@ pub trait Schemas: Send + Sync {
     fn provider(&self, source: &ProviderSource) -> Option<&Schema>;
     fn resource(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Option<&Schema>;
     fn type_names(&self, source: &ProviderSource, mode: Mode) -> Vec<&str>;
+
+    /// A second reading of the provider's blocks, where its own program runs some of its types.
+    fn bridged_provider(&self, _source: &ProviderSource) -> Option<&Schema> {
+        None
+    }
+
+    fn lack(&self, _source: &ProviderSource) -> Lack<'_> {
+        Lack::Unsupported
+    }
+}
+
+/// Why some type of a provider has no schema.
+#[derive(Clone, Copy, Debug)]
+pub enum Lack<'a> {
+    Unsupported,
+    /// The provider's own program was asked.
+    NoSuchType,
+    /// That program could not be asked.
+    Unavailable(&'a Diagnostic),
 }

@@ -3,7 +3,7 @@
 use underpin_functions::Context;
 use underpin_values::{Type, Value, View};
 
-use super::{Evaluator, Scope};
+use super::{Evaluator, Scope, provider_function};
 use crate::diagnostic::Outcome;
 use crate::source::Span;
 use crate::syntax::{Call, Name};
@@ -22,13 +22,14 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn check_function(name: &Name) -> Outcome<()> {
     let plain = plain(name);
-    if OWN_FUNCTIONS.contains(&plain) || underpin_functions::lookup(plain).is_some() {
+    let is_built_in = OWN_FUNCTIONS.contains(&plain) || underpin_functions::lookup(plain).is_some();
+    if is_built_in || provider_function(name).is_some() {
         return Ok(());
     }
     if plain.starts_with("provider::") {
         return Err(name
             .span
-            .error("functions defined by a provider are not supported")
+            .error("a provider's function is called as `provider::NAME::function`")
             .into());
     }
     let error = name
@@ -70,6 +71,9 @@ impl Evaluator<'_> {
         let mut arguments = self.evaluate_all(&call.arguments)?;
         if call.spread && !spread(&mut arguments, span)? {
             return Ok(Value::UNKNOWN.marked_if(arguments.iter().any(Value::contains_sensitive)));
+        }
+        if let Some(function) = provider_function(&call.name) {
+            return self.provider_call(scope, function, &arguments, span);
         }
         match name {
             "templatefile" | "templatestring" => self.render(scope, name, &arguments, span),
@@ -158,7 +162,7 @@ fn spread(arguments: &mut Vec<Value>, span: &Span) -> Outcome<bool> {
     }
 }
 
-fn sentence(clause: &str) -> String {
+pub(super) fn sentence(clause: &str) -> String {
     let mut characters = clause.trim_end_matches('.').chars();
     characters
         .next()

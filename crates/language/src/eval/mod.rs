@@ -10,6 +10,7 @@ mod detached;
 mod loops;
 mod memory;
 mod operators;
+mod provided;
 mod references;
 mod size;
 mod templates;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, HashMap};
 use underpin_functions::Host;
 use underpin_values::{Type, Value};
 
+use crate::address::ProviderSource;
 use crate::diagnostic::{Diagnostic, Outcome};
 use crate::limits;
 use crate::source::Span;
@@ -32,6 +34,7 @@ pub(crate) use detached::Nothing;
 pub use detached::render_template;
 pub(crate) use loops::members;
 pub(crate) use memory::Memory;
+pub(crate) use provided::{provider_function, undeclared_provider};
 pub(crate) use references::{Reference, Target, Use, Uses};
 pub(crate) use size::check_size;
 
@@ -47,6 +50,10 @@ pub(crate) trait Scope {
     /// Whether the module has turned on the experiment that `defaults` belongs to.
     fn has_defaults_function(&self) -> bool {
         false
+    }
+    /// What the module's `required_providers` means by this name.
+    fn required_provider(&self, _local: &str) -> Option<ProviderSource> {
+        None
     }
 }
 

@@ -1,28 +1,40 @@
 //! Names each provider and type that Underpin lacks, once, where it is first used.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::address::{Mode, ProviderSource};
-use crate::body::Schemas;
+use crate::body::{Lack, Schemas};
 use crate::config::{Configuration, ProviderName, Resource};
 use crate::diagnostic::{Diagnostic, Report};
 
 pub(super) fn report(configuration: &Configuration, schemas: &dyn Schemas, report: &mut Report) {
     let root = configuration.root();
     let modules = || configuration.tree.iter().map(|branch| &*branch.module);
-    let (mut types, mut providers) = (HashSet::new(), HashSet::new());
+    let mut seen = HashSet::new();
+    let mut lacking: BTreeMap<ProviderSource, Vec<&Resource>> = BTreeMap::new();
     for module in modules() {
         for resource in &module.resources {
             let source = module.source_of(&resource.provider.local, root);
             let name = &resource.type_name.text;
             if schemas.resource(&source, resource.mode, name).is_none()
-                && types.insert((source.clone(), resource.mode, name))
+                && seen.insert((source.clone(), resource.mode, name))
             {
-                report.push(unsupported_type(schemas, &source, resource));
-                providers.insert(source);
+                lacking.entry(source).or_default().push(resource);
             }
         }
     }
+    for (source, resources) in &lacking {
+        let explain = match schemas.lack(source) {
+            Lack::Unsupported => unsupported_type,
+            Lack::NoSuchType => unknown_type,
+            Lack::Unavailable(obstacle) => {
+                report.push(unavailable(schemas, source, obstacle, resources));
+                continue;
+            }
+        };
+        (resources.iter()).for_each(|resource| report.push(explain(schemas, source, resource)));
+    }
+    let mut providers: HashSet<_> = lacking.into_keys().collect();
     // A provider's block is blamed only where none of its types was.
     for (position, module) in modules().enumerate() {
         for block in &module.providers {
@@ -38,6 +50,38 @@ pub(super) fn report(configuration: &Configuration, schemas: &dyn Schemas, repor
             }
         }
     }
+}
+
+/// One error for all the types that wait for one program, at the first of them.
+fn unavailable(
+    schemas: &dyn Schemas,
+    source: &ProviderSource,
+    obstacle: &Diagnostic,
+    resources: &[&Resource],
+) -> Diagnostic {
+    let spelt =
+        |resource: &&Resource| format!("`{}{}`", resource.mode.prefix(), resource.type_name.text);
+    let names: Vec<_> = resources.iter().map(spelt).collect();
+    let mut error = (obstacle.clone()).also(&format!("It is needed for {}.", names.join(", ")));
+    error.location = resources.first().map(|it| it.type_name.span.location());
+    for resource in resources {
+        let name = &resource.type_name.text;
+        let mut others = schemas.type_names(source, resource.mode);
+        others.retain(|other| other != name);
+        let guess = Diagnostic::error("").suggest(name, others).hint;
+        if !guess.is_empty() {
+            error = error.also(&format!("For `{name}`, {guess}"));
+        }
+    }
+    error
+}
+
+fn unknown_type(schemas: &dyn Schemas, source: &ProviderSource, resource: &Resource) -> Diagnostic {
+    let (name, noun) = (&resource.type_name, resource.mode.noun());
+    let error = (name.span).error(format!("{source} has no {noun} type `{}`", name.text));
+    error
+        .hint("check the spelling, and the version of the provider")
+        .suggest(&name.text, schemas.type_names(source, resource.mode))
 }
 
 fn unsupported_type(

@@ -13,7 +13,9 @@ use crate::config::{
     Variable,
 };
 use crate::diagnostic::{Outcome, Report};
-use crate::eval::{Reference, Target, Use, Uses, check_function};
+use crate::eval::{
+    Reference, Target, Use, Uses, check_function, provider_function, undeclared_provider,
+};
 use crate::source::Span;
 use crate::syntax::{Access, AccessKind, Expr, Kind};
 
@@ -161,16 +163,15 @@ impl<'a> Wiring<'a> {
     fn provider(&mut self, block: &ProviderBlock) {
         self.uses(Uses::in_body(&block.body), &Repetition::Once);
         let source = self.source_of(&block.name);
-        match self.schemas.provider(&source) {
-            _ if !self.configuration.configures(self.branch, block) => {}
-            Some(schema) => body::check(
-                &block.body,
-                schema,
-                &format!("provider {}", block.name),
-                &block.name.span,
-                self.report,
-            ),
-            None => {}
+        if self.configuration.configures(self.branch, block) {
+            let (owner, header) = (format!("provider {}", block.name), &block.name.span);
+            let schemas = [
+                self.schemas.provider(&source),
+                self.schemas.bridged_provider(&source),
+            ];
+            for schema in schemas.into_iter().flatten() {
+                body::check(&block.body, schema, &owner, header, self.report);
+            }
         }
         self.report.ok(providers::check_block(
             self.configuration,
@@ -287,7 +288,12 @@ impl<'a> Wiring<'a> {
                 return;
             }
             let outcome = match (used, repetition) {
-                (Use::Function(name), _) => check_function(name),
+                (Use::Function(name), _) => match provider_function(name) {
+                    Some((local, _)) if !self.module().required_providers.contains_key(local) => {
+                        Err(undeclared_provider(local, &name.span).into())
+                    }
+                    _ => check_function(name),
+                },
                 (
                     Use::Name {
                         root: "count",

@@ -33,7 +33,7 @@ use resources::{Awaited, Gathering};
 use schedule::Schedule;
 
 pub use instance::{Import, Instance, Trigger};
-pub use validate::validate;
+pub use validate::{rehearse, validate};
 pub(crate) use variables::enforce;
 
 #[derive(Clone, Debug)]
@@ -92,6 +92,7 @@ struct Progress {
     awaited: HashMap<InstanceAddress, Awaited>,
     gathering: HashMap<usize, Gathering>,
     providers: HashMap<ProviderAddress, ProviderSettings>,
+    bridged_settings: HashMap<ProviderAddress, Value>,
     provisioned: HashMap<InstanceAddress, Provisioned>,
     /// Those that no instance has taken yet.
     imports: BTreeMap<InstanceAddress, Import>,
@@ -208,6 +209,19 @@ impl Walk {
             })
     }
 
+    /// The same block as the provider's own program reads it.
+    pub fn bridged_provider(&self, address: &ProviderAddress) -> ProviderSettings {
+        let mut settings = self.provider(address);
+        if let Some(value) = self.progress.bridged_settings.get(address) {
+            settings.value = value.clone();
+        } else if let Some(schema) = self.schemas.bridged_provider(&address.source)
+            && settings.location.is_none()
+        {
+            settings.value = schema.empty_value();
+        }
+        settings
+    }
+
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         self.progress.report.take()
     }
@@ -271,6 +285,7 @@ impl Progress {
             awaited: HashMap::new(),
             gathering: HashMap::new(),
             providers: HashMap::new(),
+            bridged_settings: HashMap::new(),
             provisioned: HashMap::new(),
             imports: BTreeMap::new(),
             instances: 0,

@@ -7,7 +7,7 @@ use super::Walk;
 use super::repetition::{Member, combine};
 use super::resources::schema_of;
 use super::scope::{ModuleScope, Overlay, built_in};
-use crate::address::InstanceAddress;
+use crate::address::{InstanceAddress, ProviderSource};
 use crate::body::decode_provisioner;
 use crate::config::{Configuration, Module, Provisioning};
 use crate::diagnostic::Diagnostic;
@@ -92,6 +92,7 @@ impl Configuration {
         let (branch, provisioning) = self.provisioning(address).ok_or_else(|| no_such(address))?;
         let scope = Stored {
             module: &self.tree[branch].module,
+            root: self.root(),
             host,
             workspace,
             address,
@@ -132,6 +133,7 @@ fn no_such(address: &InstanceAddress) -> Vec<Diagnostic> {
 /// What is left to see for an object that is being destroyed.
 struct Stored<'a> {
     module: &'a Module,
+    root: &'a Module,
     host: &'a dyn Host,
     workspace: Option<&'a str>,
     address: &'a InstanceAddress,
@@ -146,6 +148,10 @@ impl Scope for Stored<'_> {
 
     fn has_defaults_function(&self) -> bool {
         self.module.has_defaults_function
+    }
+
+    fn required_provider(&self, local: &str) -> Option<ProviderSource> {
+        self.module.required_source(local, self.root)
     }
 
     fn host(&self) -> &dyn Host {

@@ -61,15 +61,7 @@ impl Progress {
         let incomplete = members.len() < declared;
 
         let binding = at.item.binding.as_ref()?;
-        let home = binding
-            .provider
-            .block
-            .map_or(0, |block| self.schedule.above(at.module, block.up));
-        let provider = ProviderAddress {
-            source: binding.provider.source.clone(),
-            alias: binding.provider.alias.clone(),
-            module: self.schedule.modules[home].path.clone(),
-        };
+        let provider = self.provider_address(at, binding);
         let read_after = self
             .schedule
             .resources_behind(at.module, &binding.read_after);
@@ -99,6 +91,18 @@ impl Progress {
             self.hand_out(at.node, resource, instances, incomplete);
         }
         (!incomplete).then(|| combine(repetition, Vec::new()))
+    }
+
+    fn provider_address(&self, at: At, binding: &Binding) -> ProviderAddress {
+        let home = binding
+            .provider
+            .block
+            .map_or(0, |block| self.schedule.above(at.module, block.up));
+        ProviderAddress {
+            source: binding.provider.source.clone(),
+            alias: binding.provider.alias.clone(),
+            module: self.schedule.modules[home].path.clone(),
+        }
     }
 
     /// Evaluates what comes before an instance: its preconditions, arguments and triggers.
@@ -155,8 +159,24 @@ impl Progress {
         address: &InstanceAddress,
     ) -> Option<Value> {
         let member = Member::any(&resource.meta.repetition);
-        self.configure(at, resource, &member, address);
+        let configured = self.configure(at, resource, &member, address);
         let binding = at.item.binding.as_ref();
+        if let (Some((_, config, triggers)), Some(binding)) = (configured, binding) {
+            self.ready.push(Instance {
+                address: address.clone(),
+                provider: self.provider_address(at, binding),
+                config,
+                depends_on: [].into(),
+                read_after: [].into(),
+                lifecycle: binding.lifecycle.clone(),
+                triggers,
+                import: None,
+                awaits_conditions: false,
+                in_check: resource.check.is_some(),
+                header: resource.header.clone(),
+                body: resource.body.clone(),
+            });
+        }
         let schema = binding.and_then(|binding| schema_of(at.setting, binding, resource));
         let value =
             schema.map(|schema| combine_unknown(&resource.meta.repetition, schema.implied_type()));

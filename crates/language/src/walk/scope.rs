@@ -7,6 +7,7 @@ use underpin_values::Value;
 
 use super::Setting;
 use super::schedule::Schedule;
+use crate::address::ProviderSource;
 use crate::config::Module;
 use crate::eval::{Memory, Scope, Target};
 
@@ -67,6 +68,10 @@ impl Scope for ModuleScope<'_> {
         self.declared().has_defaults_function
     }
 
+    fn required_provider(&self, local: &str) -> Option<ProviderSource> {
+        (self.declared()).required_source(local, self.setting.configuration.root())
+    }
+
     fn host(&self) -> &dyn Host {
         self.setting.host
     }
@@ -104,6 +109,10 @@ impl Scope for Overlay<'_> {
 
     fn has_defaults_function(&self) -> bool {
         self.scope.has_defaults_function()
+    }
+
+    fn required_provider(&self, local: &str) -> Option<ProviderSource> {
+        self.scope.required_provider(local)
     }
 
     fn host(&self) -> &dyn Host {

@@ -190,10 +190,16 @@ impl Progress {
             evaluate_without_schema(evaluator, &block.body, &mut self.report);
             return None;
         };
-        let decoded = decode(evaluator, &block.body, schema, &block.name.span);
-        let value = decoded
-            .map_err(|errors| errors.into_iter().for_each(|error| self.report.push(error)))
-            .ok()?;
+        let mut read = |schema| {
+            let decoded = decode(evaluator, &block.body, schema, &block.name.span);
+            decoded
+                .map_err(|errors| errors.into_iter().for_each(|error| self.report.push(error)))
+                .ok()
+        };
+        let value = read(schema)?;
+        if let Some(schema) = at.setting.schemas.bridged_provider(&address.source) {
+            self.bridged_settings.insert(address.clone(), read(schema)?);
+        }
         if let Some(settings) = self.providers.get_mut(&address) {
             settings.value = value;
         }

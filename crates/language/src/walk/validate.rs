@@ -1,8 +1,9 @@
 //! A walk with nothing known.
 
-use underpin_functions::{Answer, Host, Question};
+use underpin_functions::{Answer, Host, ProviderFailure, Question};
+use underpin_values::Value;
 
-use super::{Progress, Setting, WalkOptions};
+use super::{Instance, Progress, Setting, WalkOptions};
 use crate::body::Schemas;
 use crate::config::Configuration;
 use crate::diagnostic::{Diagnostic, Report};
@@ -15,10 +16,19 @@ pub fn validate(
     schemas: &dyn Schemas,
     host: &dyn Host,
 ) -> Vec<Diagnostic> {
+    rehearse(configuration, schemas, host).0
+}
+
+/// As [`validate`], with one keyless instance of each sound block, for its provider to check.
+pub fn rehearse(
+    configuration: &Configuration,
+    schemas: &dyn Schemas,
+    host: &dyn Host,
+) -> (Vec<Diagnostic>, Vec<Instance>) {
     let mut report = Report::default();
     let graph = Graph::build(configuration, schemas, &mut report);
     if graph.has_cycle {
-        return report.take();
+        return (report.take(), Vec::new());
     }
     let mut progress = Progress::new(graph, configuration.unknown_variables(), report);
     progress.advance(Setting {
@@ -29,7 +39,7 @@ pub fn validate(
         options: &WalkOptions::default(),
         validating: true,
     });
-    progress.report.take()
+    (progress.report.take(), progress.ready)
 }
 
 /// Leaves the time and random values unknown.
@@ -41,5 +51,14 @@ impl Host for Timeless<'_> {
             Question::Impure { .. } => Ok(Answer::Unknown),
             question => self.0.ask(question),
         }
+    }
+
+    fn call_provider(
+        &self,
+        source: &str,
+        function: &str,
+        arguments: &[Value],
+    ) -> Result<Value, ProviderFailure> {
+        self.0.call_provider(source, function, arguments)
     }
 }

@@ -92,6 +92,7 @@ async fn start(workspace: &Workspace, service: Service) -> Result<(Bus, Running)
         Service::ProxmoxExecutor => underpin_proxmox_executor::executor(),
         Service::VcdExecutor => underpin_vcd_executor::executor(),
         Service::LocalExecutor => underpin_local_executor::executor(),
+        Service::ProviderExecutor => services::provider_executor(workspace)?,
     };
     let executor = services::deployed_executor(&bus, executor, workspace).await?;
     Ok((bus, Running::Executor(executor)))

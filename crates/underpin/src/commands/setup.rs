@@ -38,6 +38,9 @@ pub(crate) struct Arguments {
     /// The NATS users that may listen to events: all, or those named
     #[arg(long, value_name = "NAME[=STACK[/KIND]],...", value_delimiter = ',', default_value = "events", value_parser = outsiders::parse_grant)]
     listeners: Vec<Grant>,
+    /// Also admit `provider-executor`, which runs providers' own programs for unattended runs
+    #[arg(long)]
+    provider_executor: bool,
     /// Put UNDERPIN_KEY in place of the present key
     #[arg(long)]
     replace_key: bool,
@@ -45,9 +48,13 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(workspace: &Workspace, arguments: Arguments) -> Result<Exit> {
     let root = workspace.root.join(&arguments.folder);
-    let executors = services::executor_names();
+    let mut executors = services::executor_names();
+    // A planner that may not even ask for it would have to wait to learn that it is absent.
+    executors.push(underpin_proto::PROVIDER_EXECUTOR.to_owned());
+    let mut admitted = <Service as clap::ValueEnum>::value_variants().to_vec();
+    admitted.retain(|it| arguments.provider_executor || !matches!(it, Service::ProviderExecutor));
     let outsiders = outsiders::by_name(arguments.senders, arguments.listeners);
-    let users = users::all(&root, &executors, &arguments.clients, &outsiders)?;
+    let users = users::all(&root, &admitted, &executors, &arguments.clients, &outsiders)?;
     let key = choose_key(workspace, &users, arguments.replace_key)?;
     let authority = Authority::open(&root.join("authority"))?;
     authority.certify_nats(&root.join("nats"), &arguments.hosts)?;

@@ -24,6 +24,10 @@ pub(crate) fn plan(plan: &pb::Plan) -> Result<String> {
     sections.extend(left_out("Unchecked, because frozen:", &plan.unchecked));
     sections.extend(left_out("Unreachable, and not planned:", &plan.unreachable));
     sections.extend(batches(plan));
+    sections.extend(
+        plan.weaker_promise()
+            .map(|text| text.replace(". ", ".\n") + "\n"),
+    );
     sections.push(totals(plan));
     if !plan.unreachable.is_empty() {
         let note =
@@ -152,6 +156,7 @@ fn labels(entry: &Entry) -> Vec<Label> {
         impact,
         (!entry.cannot_be_undone.is_empty()).then(|| bold("cannot be undone").red()),
         entry.owed.then(|| paint("owed by an earlier run").yellow()),
+        (!entry.bridged.is_empty()).then(|| paint("bridged").cyan()),
         entry
             .on_submitter
             .then(|| paint("runs on this machine").cyan()),

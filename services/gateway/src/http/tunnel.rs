@@ -99,6 +99,9 @@ fn callbacks(client: &FarEnd) -> Router {
     let router = pass_back::<pb::CompareRequest>(router, client);
     let router = pass_back::<pb::ReadDataRequest>(router, client);
     let router = pass_back::<pb::ImportRequest>(router, client);
+    let router = pass_back::<pb::SchemasRequest>(router, client);
+    let router = pass_back::<pb::FunctionRequest>(router, client);
+    let router = pass_back::<pb::CheckBlocksRequest>(router, client);
     pass_back::<pb::TurnRequest>(router, client)
 }
 

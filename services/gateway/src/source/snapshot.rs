@@ -47,7 +47,7 @@ impl Snapshot {
             Some(Question::WorkingDirectory(_)) => {
                 text(&self.working_directory, "working directory")
             }
-            Some(Question::Impure(_)) | None => {
+            Some(Question::Impure(_) | Question::Schemas(_) | Question::Function(_)) | None => {
                 Err("This release of the gateway cannot answer the planner. Upgrade it.".to_owned())
             }
         }

@@ -3,7 +3,7 @@
 use underpin_language::{Mode, ProviderSource};
 use underpin_proto as pb;
 
-use super::{Dialect, Dialects, unsupported_provider};
+use super::{Dialect, Dialects};
 use crate::diagnostics::malformed;
 
 impl Dialects {
@@ -14,8 +14,6 @@ impl Dialects {
             let source = (name.parse()).map_err(|error| malformed("a frozen provider", error))?;
             let dialect = Dialect::new(&(String::new(), stand_in.clone()))?;
             dialects.frozen.insert(source, dialect);
-            let moot = unsupported_provider(&name, &[]).summary;
-            dialects.complaints.retain(|each| each.summary != moot);
         }
         Ok(dialects)
     }

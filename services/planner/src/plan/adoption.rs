@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use underpin_bus::Refusal;
-use underpin_language::{InstanceAddress, Mode, ProviderAddress, ProviderSource, Schemas};
+use underpin_language::{InstanceAddress, Mode, ProviderAddress, ProviderSource};
 use underpin_proto as pb;
 use underpin_proto::RunStatus;
 
@@ -13,7 +13,7 @@ use super::stored::Stored;
 use super::survey::Survey;
 use super::{Problems, frozen};
 use crate::bundle::Bundle;
-use crate::catalog::{Offer, speaks_for};
+use crate::catalog::{Offer, Precedent, speaks_for};
 use crate::diagnostics::{at_most_a_warning, condense, decode};
 use crate::evaluation::{Files, Stage};
 use crate::{Planner, tfstate};
@@ -86,7 +86,7 @@ async fn take_over(
     let mut contents = tfstate::read(&request.file).map_err(|problem| vec![problem])?;
     // As in the console, a variable may be without a value.
     let bundle = Bundle::new(&planner.bus, &[], request.submitter.clone(), Stage::Console);
-    let files = Files::load(planner, bundle, &HashMap::new()).await?;
+    let files = Files::load(planner, bundle, &Precedent::default()).await?;
     let mut sources: Vec<_> = (contents.entries.iter())
         .map(|entry| entry.provider.source.to_string())
         .collect();
@@ -138,9 +138,9 @@ fn assign(
     record.provider = provider.to_string();
     record.inherited.get_or_insert_default().provider = provider.to_string();
     let (source, mode, type_name) = (&provider.source, address.mode(), address.type_name());
-    let chosen = match files.dialects.get(source) {
-        Some(dialect) => (files.dialects.resource(source, mode, type_name))
-            .map(|_| (dialect.executor.clone(), dialect.name.clone())),
+    let chosen = match files.dialects.running(source, mode, type_name) {
+        Some(dialect) => Some((dialect.executor.clone(), dialect.name.clone())),
+        None if files.dialects.get(source).is_some() => None,
         None => best_fit(offers, source, mode, &record),
     };
     (record.executor, record.dialect) = chosen.unwrap_or_default();

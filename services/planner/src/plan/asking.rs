@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures::future::{join, join_all};
 use futures::{StreamExt, stream};
-use underpin_language::ProviderAddress;
 use underpin_proto as pb;
 use underpin_proto::Action;
 
@@ -14,7 +13,7 @@ use super::Problems;
 use super::inquiry::{Inquiry, Via, location_of};
 use crate::Planner;
 use crate::diagnostics::{any_error, malformed};
-use crate::evaluation::Evaluation;
+use crate::evaluation::{Evaluation, Route};
 
 /// Each import is a request of its own.
 pub(super) const IMPORTS_AT_ONCE: usize = 8;
@@ -25,7 +24,7 @@ pub(super) struct Providers<'a> {
     /// What all comparisons of the plan have in common.
     terms: pb::CompareRequest,
     configured: Vec<Configured>,
-    indexes: HashMap<ProviderAddress, usize>,
+    indexes: HashMap<Route, usize>,
 }
 
 struct Configured {
@@ -68,11 +67,11 @@ impl<'a> Providers<'a> {
     pub(super) async fn configure(
         &mut self,
         evaluation: &Evaluation,
-        address: &ProviderAddress,
+        route: &Route,
     ) -> Result<Via<'_>, Problems> {
-        if !self.indexes.contains_key(address) {
-            let settings = evaluation.provider_settings(address);
-            let mut provider = evaluation.provider(address).await?;
+        if !self.indexes.contains_key(route) {
+            let settings = evaluation.provider_settings(route);
+            let mut provider = evaluation.provider(route).await?;
             let placed = self.planner.place(&mut provider, self.submitter.as_ref());
             placed.await.map_err(|problem| vec![problem])?;
             self.configured.push(Configured {
@@ -83,9 +82,9 @@ impl<'a> Providers<'a> {
                     .map(|location| location_of(&location, &settings.value)),
             });
             self.indexes
-                .insert(address.clone(), self.configured.len() - 1);
+                .insert(route.clone(), self.configured.len() - 1);
         }
-        let index = self.indexes[address];
+        let index = self.indexes[route];
         let configured = &self.configured[index];
         Ok(Via {
             index: index as u32,
@@ -95,12 +94,9 @@ impl<'a> Providers<'a> {
     }
 
     /// What keeps `purpose`, such as `a delete`, from reaching objects through a configuration.
-    pub(super) fn obstacle(
-        &self,
-        address: &ProviderAddress,
-        purpose: &str,
-    ) -> Option<pb::Diagnostic> {
-        let configured = &self.configured[*self.indexes.get(address)?];
+    pub(super) fn obstacle(&self, route: &Route, purpose: &str) -> Option<pb::Diagnostic> {
+        let configured = &self.configured[*self.indexes.get(route)?];
+        let address = &route.address;
         let is_default = address.alias.is_none() && address.module.is_root();
         let problem = if !configured.is_known {
             pb::Diagnostic::error(format!(
@@ -205,15 +201,21 @@ impl<'a> Providers<'a> {
         searches.collect().await
     }
 
-    async fn search(&self, request: pb::ImportRequest, inquiry: &mut Inquiry) {
+    async fn search(
+        &self,
+        request: Result<pb::ImportRequest, pb::Diagnostic>,
+        inquiry: &mut Inquiry,
+    ) {
         let index = inquiry.finding.change.provider;
-        let reply = if self.configured[index as usize].is_known {
-            self.import(index, request).await
-        } else {
-            Err(pb::Diagnostic::error(
+        let reply = match request {
+            Ok(request) if self.configured[index as usize].is_known => {
+                self.import(index, request).await
+            }
+            Ok(_) => Err(pb::Diagnostic::error(
                 "it cannot be looked for while its provider's settings are unknown",
             )
-            .with_hint("give values to the variables that they use"))
+            .with_hint("give values to the variables that they use")),
+            Err(problem) => Err(problem),
         };
         inquiry.recognised(reply.unwrap_or_else(|problem| pb::ImportReply {
             diagnostics: vec![problem],

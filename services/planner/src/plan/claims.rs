@@ -157,6 +157,9 @@ impl<'a> Resolver<'a> {
         let mut giving_way = Vec::new();
         for (holder, held) in matching.flat_map(|(_, holders)| holders) {
             let subject = &self.subjects[*holder];
+            if held.presumed && subject.create_before_destroy {
+                continue;
+            }
             if held.freed_by_parking && subject.can_park() {
                 giving_way.extend((!subject.outlives_creation()).then_some(*holder));
                 continue;

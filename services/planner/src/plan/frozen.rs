@@ -116,5 +116,5 @@ pub(super) fn refusal(verb: &str, type_name: &str) -> pb::Diagnostic {
     pb::Diagnostic::error(format!(
         "this cannot be {verb}, because `{type_name}` is frozen"
     ))
-    .with_detail("Underpin does not run this type. It only keeps what Terraform's state said.")
+    .with_detail("Until `underpin init` has installed its provider, Underpin only keeps what Terraform's state said.")
 }

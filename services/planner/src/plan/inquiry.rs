@@ -192,6 +192,14 @@ impl Inquiry {
     /// Only the executor that made an object can read its record.
     fn impossible_move(&self) -> Option<pb::Diagnostic> {
         let (prior, after) = (self.prior.as_ref()?, self.finding.change.after.as_ref()?);
+        if prior.r#type == after.r#type && prior.is_bridged() != after.is_bridged() {
+            let problem =
+                pb::Diagnostic::error("an object cannot pass between a native and a bridged type")
+                    .with_hint(
+                        "forget it with `underpin state rm`, and adopt it with an `import` block",
+                    );
+            return Some(problem);
+        }
         (self.changes_kind() && prior.executor != after.executor).then(|| {
             let (from, to) = (&prior.r#type, &after.r#type);
             pb::Diagnostic::error(format!("cannot move an object from `{from}` to `{to}`"))
@@ -279,7 +287,10 @@ impl Inquiry {
             return;
         };
         // Its baseline is Terraform's state, which must not pass for what the files made it from.
-        if let Some(prior) = self.prior.as_ref().filter(|it| it.inherited.is_some())
+        if let Some(prior) = self
+            .prior
+            .as_ref()
+            .filter(|it| it.inherited.is_some() && !it.is_bridged())
             && let Some(object) = &prior.object
         {
             live.private.clone_from(&object.private);
@@ -396,7 +407,7 @@ fn undecided() -> pb::Diagnostic {
         .with_hint("try again once the target answers")
 }
 
-fn locate(instance: &Instance, argument: &Path) -> pb::Location {
+pub(crate) fn locate(instance: &Instance, argument: &Path) -> pb::Location {
     location_of(
         &instance.locate(argument),
         instance.config.at(argument).unwrap_or(&instance.config),

@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use underpin_language::{
-    Configuration, InstanceAddress, ProviderAddress, ProviderSource, ResourceAddress,
-};
+use underpin_language::{Configuration, InstanceAddress, Mode, ProviderAddress, ResourceAddress};
 use underpin_proto as pb;
 use underpin_values::Value;
 
-use crate::catalog::StoredDialect;
+use crate::catalog::{Dialects, Precedent, StoredDialect};
 use crate::diagnostics::{decode, from_language, malformed};
+use crate::evaluation::Route;
 
 #[derive(Clone)]
 pub(super) struct StoredObject {
@@ -26,8 +25,12 @@ pub(super) struct StoredObject {
 
 type Moves = HashMap<InstanceAddress, InstanceAddress>;
 
-/// By address, and the run that deposed it.
-pub(crate) struct Stored(BTreeMap<(InstanceAddress, String), StoredObject>);
+pub(crate) struct Stored {
+    /// By address, and the run that deposed it.
+    objects: BTreeMap<(InstanceAddress, String), StoredObject>,
+    /// Data sources that were frozen, and that each plan now reads anew.
+    thawed_data: Vec<pb::ResourceKey>,
+}
 
 impl StoredObject {
     /// Where state holds it, if it is moved.
@@ -36,6 +39,13 @@ impl StoredObject {
             address: self.moved_from.as_ref()?.to_string(),
             ..self.resource.key.clone()?
         })
+    }
+
+    pub(super) fn route(&self) -> Route {
+        Route {
+            address: self.provider.clone(),
+            is_bridged: self.resource.is_bridged(),
+        }
     }
 
     pub(super) fn attributes(&self) -> Option<&pb::Value> {
@@ -62,12 +72,28 @@ impl Stored {
             };
             Ok((object.key(), object))
         };
-        state
-            .resources
-            .iter()
-            .map(entry)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let objects = state.resources.iter().map(entry);
+        Ok(Self {
+            objects: objects.collect::<Result<_, _>>()?,
+            thawed_data: Vec::new(),
+        })
+    }
+
+    /// Gives frozen objects to their providers' programs, as far as those are installed by now.
+    pub(crate) fn thaw(&mut self, dialects: &Dialects) {
+        self.objects.retain(|_, object| {
+            let (record, mode) = (&mut object.resource, object.address.mode());
+            let dialect = dialects.running(&object.provider.source, mode, &record.r#type);
+            let dialect = dialect.filter(|it| it.executor == pb::PROVIDER_EXECUTOR);
+            let Some(dialect) = dialect.filter(|_| record.is_frozen()) else {
+                return true;
+            };
+            (record.executor, record.dialect) = (dialect.executor.clone(), dialect.name.clone());
+            if mode == Mode::Data {
+                self.thawed_data.extend(record.key.clone());
+            }
+            mode == Mode::Managed
+        });
     }
 
     /// Carries out `moved` blocks, and the moves that adding or removing `count` implies.
@@ -101,7 +127,7 @@ impl Stored {
             let resource = object.address.resource().to_string();
             heirs.entry(resource).or_default().insert(heir.to_string());
         }
-        for mut object in std::mem::take(&mut self.0).into_values() {
+        for mut object in std::mem::take(&mut self.objects).into_values() {
             if let (Some(to), Some(key)) = (destination(&object), &mut object.resource.key) {
                 key.address = to.to_string();
                 object.moved_from = Some(std::mem::replace(&mut object.address, to.clone()));
@@ -111,32 +137,37 @@ impl Stored {
             let renamed: BTreeSet<String> = depends_on.iter().flat_map(inherit).collect();
             object.is_renamed = object.moved_from.is_some() || !renamed.iter().eq(&*depends_on);
             *depends_on = renamed.into_iter().collect();
-            self.0.insert(object.key(), object);
+            self.objects.insert(object.key(), object);
         }
     }
 
-    pub(crate) fn dialects(&self) -> HashMap<ProviderSource, StoredDialect> {
-        let dialect = |object: &StoredObject| {
-            let dialect = StoredDialect {
-                executor: object.resource.executor.clone(),
-                dialect: object.resource.dialect.clone(),
-            };
-            (object.provider.source.clone(), dialect)
-        };
-        let run = self.iter().filter(|object| !object.resource.is_frozen());
-        run.map(dialect).collect()
+    pub(crate) fn precedent(&self) -> Precedent {
+        let mut precedent = Precedent::default();
+        for object in self.iter() {
+            let (record, source) = (&object.resource, object.provider.source.clone());
+            let kind = (object.address.mode(), record.r#type.clone());
+            if record.is_frozen() {
+                precedent.frozen.entry(source).or_default().insert(kind);
+            } else if record.is_bridged() {
+                precedent.bridged.entry(source).or_default().insert(kind);
+            } else {
+                let (executor, dialect) = (record.executor.clone(), record.dialect.clone());
+                (precedent.dialects).insert(source, StoredDialect { executor, dialect });
+            }
+        }
+        precedent
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.objects.is_empty()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &StoredObject> {
-        self.0.values()
+        self.objects.values()
     }
 
     pub(super) fn get(&self, address: &InstanceAddress) -> Option<&StoredObject> {
-        self.0.get(&(address.clone(), String::new()))
+        self.objects.get(&(address.clone(), String::new()))
     }
 
     /// What references to an instance read. Unknown if state does not hold it.
@@ -148,18 +179,18 @@ impl Stored {
     /// Whether an object of this resource is yet to be handed out.
     pub(super) fn holds(&self, resource: &ResourceAddress) -> bool {
         let first = (resource.instance(None), String::new());
-        let next = self.0.range(first..).next();
+        let next = self.objects.range(first..).next();
         next.is_some_and(|(_, object)| object.address.resource() == resource)
     }
 
     pub(super) fn take(&mut self, address: &InstanceAddress) -> Option<StoredObject> {
-        self.0.remove(&(address.clone(), String::new()))
+        self.objects.remove(&(address.clone(), String::new()))
     }
 
     pub(super) fn take_all(&mut self, wanted: impl Fn(&StoredObject) -> bool) -> Vec<StoredObject> {
-        let all = std::mem::take(&mut self.0).into_iter();
+        let all = std::mem::take(&mut self.objects).into_iter();
         let (taken, left): (BTreeMap<_, _>, _) = all.partition(|(_, object)| wanted(object));
-        self.0 = left;
+        self.objects = left;
         taken.into_values().collect()
     }
 
@@ -185,11 +216,14 @@ impl Stored {
 
     /// What the commit must store for the moves to reach the objects that were never handed out.
     pub(super) fn into_renames(self) -> pb::StateChange {
-        let mut change = pb::StateChange::default();
+        let mut change = pb::StateChange {
+            remove: self.thawed_data,
+            ..Default::default()
+        };
         // A move to another type waits for a plan that converts the record.
         let is_due =
             |it: &StoredObject| it.is_renamed && it.resource.r#type == it.address.type_name();
-        for object in self.0.into_values().filter(is_due) {
+        for object in self.objects.into_values().filter(is_due) {
             change.remove.extend(object.former_key());
             change.put.push(object.resource);
         }

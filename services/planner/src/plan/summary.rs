@@ -87,6 +87,8 @@ fn entry(
             .map(redacted)
             .collect::<Result<_, _>>()?,
         on_submitter: is_on_submitter(&finding.change, providers),
+        bridged: bridged(&finding.change, providers).unwrap_or_default(),
+        imported: discreet_id(finding),
         ..headline(finding, subject)
     })
 }
@@ -116,6 +118,32 @@ fn is_on_submitter(change: &pb::Change, providers: &[pb::Provider]) -> bool {
     let runners = change.provisioners.iter().map(|each| each.provider);
     let mut involved = runners.chain([change.provider]);
     change.action() != Action::None && involved.any(|index| providers[index as usize].on_submitter)
+}
+
+/// Some objects are imported by their very secret, as a `random_password` is.
+fn discreet_id(finding: &Finding) -> String {
+    let Some(id) = &finding.imported else {
+        return String::new();
+    };
+    let is_that_secret = |value: &Value| value.is_sensitive() && value.as_str() == Some(id);
+    match finding
+        .live_attributes()
+        .entries()
+        .values()
+        .any(is_that_secret)
+    {
+        true => "(sensitive value)".to_owned(),
+        false => id.clone(),
+    }
+}
+
+fn bridged(change: &pb::Change, providers: &[pb::Provider]) -> Option<String> {
+    let provider = providers.get(change.provider as usize);
+    let plugin = provider
+        .filter(|_| change.action() != Action::None)?
+        .plugin
+        .as_ref()?;
+    Some(plugin.source.clone())
 }
 
 /// An object that is owed the end of an update is still in use, so nobody has agreed to its going.

@@ -193,7 +193,8 @@ impl<'a> Survey<'a> {
         );
         let arguments = schema.map(|schema| schema.mark_sensitive(&instance.config));
         let awaits_conditions = instance.awaits_conditions;
-        let via = (self.providers).configure(&self.evaluation, &instance.provider);
+        let route = self.evaluation.route(&instance);
+        let via = self.providers.configure(&self.evaluation, &route);
         let via = via.await.map_err(|all| blame(all, &instance))?;
         let mut inquiry = Inquiry::declared(instance, stored, via, dependencies);
         inquiry.finding.change.referenced = referenced;

@@ -245,7 +245,11 @@ impl Worker {
         deferred: Deferred,
     ) -> Result<Event, Problems> {
         let provider = match deferred.provider_is_unknown {
-            true => Some(self.evaluation.provider(&instance.provider).await?),
+            true => Some(
+                self.evaluation
+                    .provider(&self.evaluation.route(instance))
+                    .await?,
+            ),
             false => None,
         };
         Ok(Event::Evaluated(Box::new(record::Evaluated {

@@ -85,9 +85,15 @@ impl Runs {
                 continue;
             };
             // Credentials may be fresh, and the planner answers impure functions itself.
+            // What providers said follows from the files and the versions that the plan pinned.
             if matches!(
                 question.kind,
-                Some(question::Kind::Environment(_) | question::Kind::Impure(_))
+                Some(
+                    question::Kind::Environment(_)
+                        | question::Kind::Impure(_)
+                        | question::Kind::Schemas(_)
+                        | question::Kind::Function(_)
+                )
             ) {
                 continue;
             }

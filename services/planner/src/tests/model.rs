@@ -112,6 +112,7 @@ impl Model {
                 description: "the name".to_owned(),
                 freed_by_parking: true,
                 partial: false,
+                ..Default::default()
             };
             Vec::from_iter(thing.get("name").as_str().map(str::to_owned).map(claim))
         };

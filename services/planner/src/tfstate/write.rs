@@ -8,7 +8,7 @@ use underpin_language::{InstanceAddress, InstanceKey, Mode};
 use underpin_proto as pb;
 use underpin_values::Value;
 
-use super::{VERSION, read, values, without_keys};
+use super::{VERSION, bridged, read, values, without_keys};
 use crate::diagnostics::{decode, malformed};
 
 /// The last release that both tools descend from.
@@ -141,18 +141,13 @@ fn entry(resource: &pb::Resource, address: &InstanceAddress, deposed: &str) -> O
 fn restate(instance: &mut Json, resource: &pb::Resource, first_seen: &Value) -> Outcome<()> {
     let object = resource.object.clone().unwrap_or_default();
     let attributes = decode(object.attributes.as_ref())?;
-    if instance["schema_version"].is_null() {
-        instance["schema_version"] = object.schema_version.into();
-    }
-    let (now, then) = (spelt(resource, &attributes), spelt(resource, first_seen));
-    let imported = instance["attributes"].take();
-    instance["attributes"] = if resource.r#type == "terraform_data" {
-        now.clone()
+    if resource.is_bridged() {
+        bridged::restate(instance, &object)?;
     } else {
-        merged(&imported, &then, &now)
-    };
-    if now["id"] == then["id"] && !imported["id"].is_null() {
-        instance["attributes"]["id"] = imported["id"].clone();
+        if instance["schema_version"].is_null() {
+            instance["schema_version"] = object.schema_version.into();
+        }
+        merge_attributes(instance, resource, &attributes, first_seen);
     }
 
     let mut secrets = list(&instance["sensitive_attributes"]);
@@ -176,6 +171,19 @@ fn restate(instance: &mut Json, resource: &pb::Resource, first_seen: &Value) -> 
         instance["dependencies"] = json!(named);
     }
     Ok(())
+}
+
+fn merge_attributes(instance: &mut Json, resource: &pb::Resource, now: &Value, first_seen: &Value) {
+    let (now, then) = (spelt(resource, now), spelt(resource, first_seen));
+    let imported = instance["attributes"].take();
+    instance["attributes"] = if resource.r#type == "terraform_data" {
+        now.clone()
+    } else {
+        merged(&imported, &then, &now)
+    };
+    if now["id"] == then["id"] && !imported["id"].is_null() {
+        instance["attributes"]["id"] = imported["id"].clone();
+    }
 }
 
 /// Only Terraform's own type has attributes of any type, and those are written with theirs.
@@ -226,7 +234,7 @@ fn list(json: &Json) -> Vec<Json> {
     json.as_array().cloned().unwrap_or_default()
 }
 
-fn set(object: &mut Json, name: &str, value: Option<impl Into<Json>>) {
+pub(super) fn set(object: &mut Json, name: &str, value: Option<impl Into<Json>>) {
     match (value, object.as_object_mut()) {
         (Some(value), Some(members)) => drop(members.insert(name.to_owned(), value.into())),
         (None, Some(members)) => drop(members.remove(name)),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
 use itertools::Itertools;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::json;
@@ -35,6 +34,7 @@ pub(super) fn parse_name(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn all<'a>(
     root: &Path,
+    services: &[Service],
     executors: &'a [String],
     clients: &[String],
     outsiders: &'a BTreeMap<String, Outsider>,
@@ -52,6 +52,7 @@ pub(super) fn all<'a>(
             }
             Service::VcdExecutor => Role::Executor(underpin_vcd_executor::executor().name()),
             Service::LocalExecutor => Role::Executor(underpin_local_executor::executor().name()),
+            Service::ProviderExecutor => Role::Executor(underpin_proto::PROVIDER_EXECUTOR),
         },
     };
     let client = |name: &String, role| User {
@@ -59,7 +60,7 @@ pub(super) fn all<'a>(
         folder: root.join(CLIENTS).join(name),
         role,
     };
-    let services = Service::value_variants().iter().map(service);
+    let services = services.iter().map(service);
     let clients = clients.iter().map(|name| client(name, Role::Client));
     let outsiders = (outsiders.iter())
         .map(|(name, Outsider { fires, hears })| client(name, Role::Outsider { fires, hears }));

@@ -76,6 +76,10 @@ pub(crate) struct Plan {
     diagnostics: Vec<Diagnostic>,
     changes: Vec<Change>,
     outputs: Vec<Difference>,
+    /// The addresses of frozen resources, which nothing has compared with their targets.
+    unchecked: Vec<String>,
+    /// For people, if it changes bridged objects.
+    weaker_promise: Option<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -105,6 +109,8 @@ struct Change {
     provisioners: Vec<String>,
     /// It uses the machine on which `underpin ui` runs.
     on_submitter: bool,
+    /// The source of the provider whose own program does the work.
+    bridged: Option<String>,
 }
 
 /// Values are spelled as in the files, or are `(sensitive value)` or `(known after apply)`.
@@ -194,6 +200,8 @@ impl Plan {
         Ok(Self {
             summary,
             diagnostics: all(&reply.diagnostics),
+            weaker_promise: plan.weaker_promise(),
+            unchecked: plan.unchecked,
             changes: plan.entries.into_iter().map(Change::new).try_collect()?,
             outputs: plan.outputs.iter().map(Difference::new).try_collect()?,
         })
@@ -222,6 +230,7 @@ impl Change {
             forgotten: entry.forgotten,
             provisioners: entry.provisioners,
             on_submitter: entry.on_submitter,
+            bridged: text(&entry.bridged),
         })
     }
 }

@@ -8,6 +8,7 @@ use underpin_values::{Path, Value};
 use super::{Inquiry, is_lost, locate, undecided};
 use crate::diagnostics::decode;
 use crate::plan::stored::StoredObject;
+use crate::tfstate;
 
 impl Inquiry {
     /// Nobody is asked about a frozen object: it stays as state has it.
@@ -43,18 +44,20 @@ impl Inquiry {
     }
 
     /// The request that finds its object, if that is still to be done. It lacks its provider.
-    pub(in crate::plan) fn to_recognise(&self) -> Option<pb::ImportRequest> {
+    pub(in crate::plan) fn to_recognise(
+        &self,
+    ) -> Option<Result<pb::ImportRequest, pb::Diagnostic>> {
         let prior = self.prior.as_ref();
         let prior = prior.filter(|it| it.is_unrecognised() && !self.failed())?;
         // The files of a move to another kind speak of it in other terms than the state.
         let former = Some(prior).filter(|_| self.changes_kind());
-        Some(pb::ImportRequest {
+        Some(as_inherited(prior).map(|object| pb::ImportRequest {
             r#type: prior.r#type.clone(),
             config: (self.finding.change.config.clone()).filter(|_| former.is_none()),
-            inherited: prior.object.clone(),
+            inherited: Some(object),
             inherited_dialect: former.map(|it| it.dialect.clone()).unwrap_or_default(),
             ..Default::default()
-        })
+        }))
     }
 
     pub(in crate::plan) fn recognised(&mut self, reply: pb::ImportReply) {
@@ -117,4 +120,13 @@ impl Inquiry {
             after.inherited.clone_from(&before.inherited);
         }
     }
+}
+
+/// A provider's own program reads the entry as it wrote it.
+fn as_inherited(record: &pb::Resource) -> Result<pb::Object, pb::Diagnostic> {
+    let mut object = record.object.clone().unwrap_or_default();
+    if let Some(inherited) = record.inherited.as_ref().filter(|_| record.is_bridged()) {
+        object.private = tfstate::plugin_state(&inherited.json)?;
+    }
+    Ok(object)
 }

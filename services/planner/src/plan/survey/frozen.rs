@@ -25,13 +25,10 @@ impl Survey<'_> {
         let type_name = instance.address.type_name();
         let problem = match &stored {
             None if instance.address.mode() == Mode::Data => Some(
-                refusal("read", type_name).with_hint("write out the values that it would find"),
+                refusal("read", type_name)
+                    .with_hint("run `underpin init`, or write out the values that it would find"),
             ),
-            None => {
-                Some(refusal("created", type_name).with_hint(
-                    "move it to a configuration of its own, and run that with Terraform",
-                ))
-            }
+            None => Some(refusal("created", type_name).with_hint("run `underpin init`")),
             Some(stored) if !stored.resource.is_frozen() || stored.resource.r#type != type_name => {
                 Some(refusal("the end of a move", type_name).with_hint("remove the `moved` block"))
             }

@@ -68,7 +68,10 @@ impl Survey<'_> {
         let (Some(instance), Some(id)) = (&inquiry.instance, &inquiry.finding.imported) else {
             return;
         };
-        if let Some(problem) = self.providers.obstacle(&instance.provider, "an import") {
+        if let Some(problem) = self
+            .providers
+            .obstacle(&self.evaluation.route(instance), "an import")
+        {
             return inquiry.report([problem]);
         }
         let request = pb::ImportRequest {
@@ -134,9 +137,10 @@ impl Survey<'_> {
         let mut wave = Vec::new();
         for object in self.stored.iter() {
             if executors.contains(&object.resource.executor) {
-                let via = self.providers.configure(&self.evaluation, &object.provider);
+                let route = object.route();
+                let via = self.providers.configure(&self.evaluation, &route);
                 let mut inquiry = Inquiry::observing(object.clone(), via.await?);
-                inquiry.report(self.providers.obstacle(&object.provider, "an import"));
+                inquiry.report(self.providers.obstacle(&route, "an import"));
                 wave.push(inquiry);
             }
         }

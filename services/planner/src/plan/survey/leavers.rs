@@ -31,7 +31,7 @@ impl Survey<'_> {
                 self.dismiss_frozen(object);
                 continue;
             }
-            let provider = object.provider.clone();
+            let provider = object.route();
             let via = self.providers.configure(&self.evaluation, &provider);
             let mut inquiry = Inquiry::leaving(object, via.await?);
             if let Some(problem) = self.providers.obstacle(&provider, "a delete") {

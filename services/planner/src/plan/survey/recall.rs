@@ -41,8 +41,11 @@ impl Survey<'_> {
         for object in (self.stored)
             .take_all(|each| is_at_rest(each) && self.evaluation.is_targeted(&each.address))
         {
-            let via = self.providers.configure(&self.evaluation, &object.provider);
-            let (provider, via) = (object.provider.clone(), via.await?);
+            let provider = object.route();
+            let via = self
+                .providers
+                .configure(&self.evaluation, &provider)
+                .await?;
             let mut inquiry = Inquiry::observing(object, via);
             inquiry.report(self.providers.obstacle(&provider, "a refresh"));
             wave.push(inquiry);
@@ -141,7 +144,7 @@ impl Survey<'_> {
         else {
             return Ok(None);
         };
-        let provider = &instance.provider;
+        let provider = &self.evaluation.route(instance);
         let via = self.providers.configure(&self.evaluation, provider).await?;
         let mut inquiry = Inquiry::observing(object, via);
         inquiry.report(self.providers.obstacle(provider, "a refresh"));
