@@ -207,6 +207,8 @@ impl From<&Schema> for pb::Schema {
                 Nesting::Single => block::Nesting::Single,
                 Nesting::List => block::Nesting::List,
                 Nesting::Set => block::Nesting::Set,
+                Nesting::Group => block::Nesting::Group,
+                Nesting::Map => block::Nesting::Map,
             };
             let block = pb::schema::Block {
                 nesting: nesting.into(),
@@ -249,6 +251,8 @@ impl TryFrom<&pb::Schema> for Schema {
                     block::Nesting::Single => Nesting::Single,
                     block::Nesting::List => Nesting::List,
                     block::Nesting::Set => Nesting::Set,
+                    block::Nesting::Group => Nesting::Group,
+                    block::Nesting::Map => Nesting::Map,
                 },
                 min: count(block.min),
                 max: block.max.map(count),

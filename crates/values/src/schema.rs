@@ -34,6 +34,17 @@ pub enum Nesting {
     Single,
     List,
     Set,
+    /// At most one, like `Single`, but an absent block counts as an empty one.
+    Group,
+    /// Each block has a label, which is its key.
+    Map,
+}
+
+impl Nesting {
+    /// Whether the value is one body, and not a collection of bodies.
+    pub fn is_one(self) -> bool {
+        matches!(self, Nesting::Single | Nesting::Group)
+    }
 }
 
 /// Builders. Those that amend an earlier entry panic if there is none: a schema is code.
@@ -100,15 +111,9 @@ impl Schema {
         self
     }
 
-    /// A block that may be absent and, unless it is `Single`, repeated without limit.
+    /// A block that may be absent and, unless it [is one](Nesting::is_one), repeated without limit.
     pub fn block(self, name: &str, nesting: Nesting, schema: Schema) -> Schema {
-        self.bounded_block(
-            name,
-            nesting,
-            0,
-            (nesting == Nesting::Single).then_some(1),
-            schema,
-        )
+        self.bounded_block(name, nesting, 0, nesting.is_one().then_some(1), schema)
     }
 
     pub fn bounded_block(
@@ -173,20 +178,19 @@ impl Schema {
     pub fn mark_sensitive(&self, body: &Value) -> Value {
         body.map_members(|step, member| {
             let name = step.name().unwrap_or_default();
+            let sensitive = self.attributes.get(name).is_some_and(|it| it.sensitive);
             match self.blocks.get(name) {
-                Some(block) if block.nesting == Nesting::Single => {
-                    block.schema.mark_sensitive(member)
-                }
+                Some(block) if block.nesting.is_one() => block.schema.mark_sensitive(member),
                 Some(block) => member.map_members(|_, body| block.schema.mark_sensitive(body)),
-                None => {
-                    let sensitive = self
-                        .attributes
-                        .get(name)
-                        .is_some_and(|attribute| attribute.sensitive);
-                    member.clone().marked_if(sensitive && !member.is_null())
-                }
+                None => member.clone(),
             }
+            .marked_if(sensitive && !member.is_null())
         })
+    }
+
+    fn contains_any(&self) -> bool {
+        self.attributes.values().any(|it| it.ty.contains_any())
+            || self.blocks.values().any(|it| it.schema.contains_any())
     }
 }
 
@@ -205,38 +209,45 @@ impl Attribute {
 
 impl NestedBlock {
     pub fn implied_type(&self) -> Type {
-        if self.is_tuple() {
+        if self.is_untyped() {
             return Type::Any;
         }
         let body = self.schema.implied_type();
         match self.nesting {
-            Nesting::Single => body,
+            Nesting::Single | Nesting::Group => body,
             Nesting::List => Type::list(body),
             Nesting::Set => Type::set(body),
+            Nesting::Map => Type::map(body),
         }
     }
 
-    /// The value of this block, given the decoded body of each occurrence.
+    /// The value of this block, given the decoded body of each occurrence. Blocks that have
+    /// labels need [`value_by_label`](Self::value_by_label), or are labelled by their position.
     pub fn value_of(&self, bodies: impl IntoIterator<Item = Value>) -> Value {
-        if self.is_tuple() {
-            return Value::tuple(bodies);
-        }
-        let body = self.schema.implied_type();
+        let mut bodies = bodies.into_iter();
+        let body = || self.schema.implied_type();
         match self.nesting {
-            Nesting::Single => bodies
-                .into_iter()
-                .next()
-                .unwrap_or_else(|| Value::null(body)),
-            Nesting::List => Value::list(body, bodies),
-            Nesting::Set => Value::set(body, bodies),
+            Nesting::Single => bodies.next().unwrap_or_else(|| Value::null(body())),
+            Nesting::Group => bodies.next().unwrap_or_else(|| self.schema.empty_value()),
+            Nesting::List if self.is_untyped() => Value::tuple(bodies),
+            Nesting::List => Value::list(body(), bodies),
+            Nesting::Set => Value::set(body(), bodies),
+            Nesting::Map => self.value_by_label((0..).map(|it: usize| it.to_string()).zip(bodies)),
         }
     }
 
-    /// As in Terraform, blocks that may differ in type make a tuple where others make a list.
-    fn is_tuple(&self) -> bool {
-        let Schema { attributes, blocks } = &self.schema;
-        self.nesting == Nesting::List
-            && (attributes.values().any(|it| it.ty.contains_any())
-                || blocks.values().any(NestedBlock::is_tuple))
+    /// The value of a [`Nesting::Map`] block.
+    pub fn value_by_label(&self, bodies: impl IntoIterator<Item = (String, Value)>) -> Value {
+        if self.is_untyped() {
+            Value::object(bodies)
+        } else {
+            Value::map(self.schema.implied_type(), bodies)
+        }
+    }
+
+    /// As in Terraform, blocks that may differ in type make a tuple or an object where others
+    /// make a list or a map.
+    fn is_untyped(&self) -> bool {
+        matches!(self.nesting, Nesting::List | Nesting::Map) && self.schema.contains_any()
     }
 }

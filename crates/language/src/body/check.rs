@@ -1,6 +1,6 @@
 //! Whether a body has the arguments and blocks that its schema asks for, whatever their values.
 
-use underpin_values::Schema;
+use underpin_values::{Nesting, Schema};
 
 use crate::config::{check_labels, refuse_leftovers};
 use crate::diagnostic::{Diagnostic, Outcome, Report};
@@ -72,7 +72,7 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
         let name = block.produces();
         match schema.blocks.get(&name.text) {
             Some(nested) => {
-                let content = content(block, report);
+                let content = content(block, nested.nesting == Nesting::Map, report);
                 if let Some(content) = report.ok(content) {
                     check(content, &nested.schema, &name.text, &block.header(), report);
                 }
@@ -97,20 +97,30 @@ pub(crate) fn check(body: &Body, schema: &Schema, owner: &str, header: &Span, re
         }
     }
     for (name, attribute) in &schema.attributes {
-        if attribute.required && body.argument(name).is_none() && !misspelt.contains(&name) {
+        let is_block = |block: &Block| block.produces().text == *name;
+        let is_given = body.argument(name).is_some()
+            || (schema.blocks.contains_key(name) && body.blocks.iter().any(is_block));
+        if attribute.required && !is_given && !misspelt.contains(&name) {
             report.push(header.error(format!("`{owner}` needs the argument `{name}`")));
         }
     }
 }
 
 /// The body that the schema applies to.
-fn content<'a>(block: &'a Block, report: &mut Report) -> Outcome<&'a Body> {
+fn content<'a>(block: &'a Block, has_label: bool, report: &mut Report) -> Outcome<&'a Body> {
     if !block.is_dynamic() {
-        check_labels(block, &[])?;
+        check_labels(block, if has_label { &["KEY"] } else { &[] })?;
         return Ok(&block.body);
     }
     check_labels(block, &["BLOCK"])?;
-    let known = ["for_each", "iterator"];
+    let mut known = vec!["for_each", "iterator"];
+    if has_label {
+        known.push("labels");
+        if block.body.argument("labels").is_none() {
+            let error = block.header().error("this `dynamic` block needs `labels`");
+            return Err(error.hint("write `labels = [KEY]`").into());
+        }
+    }
     let strays = block
         .body
         .arguments

@@ -1,6 +1,6 @@
 //! Turns a body that passed `check` into an object with every name of its schema.
 
-use underpin_values::{Attribute, NestedBlock, Nesting, Schema, Value};
+use underpin_values::{Attribute, NestedBlock, Nesting, Schema, Type, Value};
 
 use crate::diagnostic::{Diagnostic, Outcome, Report};
 use crate::eval::{Evaluator, members};
@@ -70,7 +70,8 @@ fn object(
     }
     for (name, nested) in &schema.blocks {
         // A name that is an attribute too may be written either way, and is null if left out.
-        if schema.attributes.contains_key(name) {
+        let attribute = schema.attributes.get(name);
+        if attribute.is_some() {
             let Some(block) = body.blocks.iter().find(|it| it.produces().text == *name) else {
                 continue;
             };
@@ -78,10 +79,17 @@ fn object(
                 let error = format!("`{name}` is given both as an argument and as a block");
                 errors.push(block.header().error(error).hint("keep one of the two"));
             }
-            entries.retain(|(other, _)| *other != name);
         }
         match blocks(evaluator, body, name, nested, header, errors) {
-            Ok(value) => entries.push((name, value)),
+            // Generating no blocks leaves it out. Only `= []` says that there must be none.
+            Ok(value) if attribute.is_some() && value.as_elements() == Some(&[]) => {}
+            Ok(value) => {
+                entries.retain(|(other, _)| *other != name);
+                entries.push((
+                    name,
+                    value.marked_if(attribute.is_some_and(|it| it.sensitive)),
+                ));
+            }
             Err(error) => errors.push(*error),
         }
     }
@@ -126,6 +134,7 @@ fn blocks(
 ) -> Outcome<Value> {
     let errors_before = errors.len();
     let mut bodies = Vec::new();
+    let mut labels = Vec::new();
     let mut known = true;
     let mut last = None;
     for block in body
@@ -134,8 +143,16 @@ fn blocks(
         .filter(|block| block.produces().text == name)
     {
         if block.is_dynamic() {
-            known &= generate(evaluator, block, &nested.schema, &mut bodies, errors)?;
+            known &= generate(
+                evaluator,
+                block,
+                &nested.schema,
+                &mut bodies,
+                &mut labels,
+                errors,
+            )?;
         } else {
+            labels.extend(block.labels.first().map(|it| Value::from(&it.text)));
             bodies.push(object(
                 evaluator,
                 &block.body,
@@ -146,10 +163,10 @@ fn blocks(
         }
         last = Some(block);
     }
-    if !known || errors.len() > errors_before {
+    if !known || labels.iter().any(Value::is_unknown) || errors.len() > errors_before {
         return Ok(Value::unknown(nested.implied_type()));
     }
-    let most = if nested.nesting == Nesting::Single {
+    let most = if nested.nesting.is_one() {
         Some(1)
     } else {
         nested.max
@@ -170,7 +187,34 @@ fn blocks(
             ))
             .into());
     }
-    Ok(nested.value_of(bodies))
+    if nested.nesting != Nesting::Map {
+        return Ok(nested.value_of(bodies));
+    }
+    let count = bodies.len();
+    let labels = labels.iter().filter_map(Value::as_str).map(str::to_owned);
+    let value = nested.value_by_label(labels.zip(bodies));
+    match last.filter(|_| value.entries().len() < count) {
+        Some(last) => {
+            let error = format!("two `{name}` blocks have the same label");
+            Err(last.header().error(error).into())
+        }
+        None => Ok(value),
+    }
+}
+
+/// The one label that a `dynamic` block's `labels` gives.
+fn label(evaluator: &mut Evaluator, labels: &Argument) -> Outcome<Value> {
+    let value = evaluator.evaluate(&labels.value)?;
+    match value.convert(&Type::tuple([Type::String])) {
+        Ok(value) if value.is_unknown() => Ok(Value::UNKNOWN),
+        Ok(value) if !value.contains_sensitive() && value.members().any(|it| !it.is_null()) => {
+            Ok(value.elements()[0].clone())
+        }
+        _ => {
+            let error = "`labels` must be a list of one string that is not sensitive";
+            Err(labels.value.span.error(error).into())
+        }
+    }
 }
 
 /// Adds the bodies that a `dynamic` block generates. False if their number is not known yet.
@@ -179,6 +223,7 @@ fn generate(
     block: &Block,
     schema: &Schema,
     bodies: &mut Vec<Value>,
+    labels: &mut Vec<Value>,
     errors: &mut Vec<Diagnostic>,
 ) -> Outcome<bool> {
     let (Some(for_each), Some(content)) =
@@ -198,6 +243,11 @@ fn generate(
                 block.iterator(),
                 Value::object([("key", key), ("value", value)]),
             );
+            match block.body.argument("labels").map(|it| label(evaluator, it)) {
+                Some(Ok(label)) => labels.push(label),
+                Some(Err(error)) => errors.push(*error),
+                None => {}
+            }
             object(evaluator, &content.body, schema, &block.header(), errors)
         }));
         if errors.len() > errors_before {

@@ -81,10 +81,12 @@ impl Host for Files {
     }
 }
 
-/// Any provider called `lab`, with the resource and data source `lab_vm`.
+/// Any provider called `lab`, with the resource and data source `lab_vm`, and one called
+/// `nested`, whose `nested_thing` has the rarer kinds of block.
 pub(super) struct Lab {
     provider: Schema,
     vm: Schema,
+    thing: Schema,
 }
 
 impl Lab {
@@ -109,7 +111,18 @@ impl Lab {
                 Nesting::Single,
                 Schema::new().optional("type", Type::String),
             );
+        let rule = Schema::new().optional("name", Type::String);
+        let limits = Schema::new()
+            .optional("cpu", Type::Number)
+            .required("rule", Type::list(rule.implied_type()))
+            .block("rule", Nesting::List, rule);
+        let port = Schema::new().optional("number", Type::Number);
         Self {
+            thing: Schema::new().block("limits", Nesting::Group, limits).block(
+                "port",
+                Nesting::Map,
+                port,
+            ),
             provider: Schema::new()
                 .optional("url", Type::String)
                 .optional("token", Type::String)
@@ -121,20 +134,25 @@ impl Lab {
 
 impl Schemas for Lab {
     fn provider(&self, source: &ProviderSource) -> Option<&Schema> {
-        source.as_str().ends_with("/lab").then_some(&self.provider)
+        (!self.type_names(source, Mode::Managed).is_empty()).then_some(&self.provider)
     }
 
     fn resource(&self, source: &ProviderSource, mode: Mode, type_name: &str) -> Option<&Schema> {
         self.type_names(source, mode)
             .contains(&type_name)
-            .then_some(&self.vm)
+            .then_some(if type_name == "lab_vm" {
+                &self.vm
+            } else {
+                &self.thing
+            })
     }
 
     fn type_names(&self, source: &ProviderSource, _: Mode) -> Vec<&str> {
-        self.provider(source)
-            .map(|_| "lab_vm")
-            .into_iter()
-            .collect()
+        match source.as_str().rsplit('/').next() {
+            Some("lab") => vec!["lab_vm"],
+            Some("nested") => vec!["nested_thing"],
+            _ => Vec::new(),
+        }
     }
 }
 

@@ -47,6 +47,11 @@ fn resources() {
 }
 
 #[test]
+fn blocks() {
+    check_cases(include_str!("cases/blocks.txt"));
+}
+
+#[test]
 fn conditions() {
     check_cases(include_str!("cases/conditions.txt"));
 }
