@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::support::{RUNTIME, Scene};
 
-const TOKEN: &str = "registry-secret";
+pub(crate) const TOKEN: &str = "registry-secret";
 
 /// Serves the package `acme/vm/lab`. Its archives are public, and all else needs the token.
 #[derive(Clone, Default)]
@@ -30,23 +30,10 @@ struct Registry {
 impl Registry {
     /// Returns the package's address too.
     fn start() -> (Self, Scene, String) {
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let package = format!("{}/acme/vm/lab", listener.local_addr().unwrap());
         let registry = Self::default();
         let routes = axum::Router::new().fallback(answer);
-        let routes = routes.with_state(registry.clone()).into_make_service();
-        let chain = vec![issued.cert.der().to_vec()];
-        let tls = RustlsConfig::from_der(chain, issued.signing_key.serialize_der());
-        RUNTIME.spawn(async move {
-            let server = axum_server::from_tcp_rustls(listener, tls.await.unwrap());
-            server.unwrap().serve(routes).await
-        });
-        let scene = empty_scene();
-        scene.write("ca.pem", &issued.cert.pem());
-        let scene = scene.with("SSL_CERT_FILE", "ca.pem");
-        (registry, scene.with("TF_TOKEN_127_0_0_1", TOKEN), package)
+        let (scene, host) = scene_with_registry(routes.with_state(registry.clone()));
+        (registry, scene, format!("{host}/acme/vm/lab"))
     }
 
     fn publish(&self, version: &str, suffix: &str, archive: Vec<u8>) {
@@ -66,6 +53,24 @@ impl Registry {
     fn downloads(&self) -> usize {
         *self.downloads.lock().unwrap()
     }
+}
+
+/// Serves the routes over TLS. The scene trusts the host that is returned, and has its token.
+pub(crate) fn scene_with_registry(routes: axum::Router) -> (Scene, String) {
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    let chain = vec![issued.cert.der().to_vec()];
+    let tls = RustlsConfig::from_der(chain, issued.signing_key.serialize_der());
+    RUNTIME.spawn(async move {
+        let server = axum_server::from_tcp_rustls(listener, tls.await.unwrap());
+        server.unwrap().serve(routes.into_make_service()).await
+    });
+    let scene = empty_scene();
+    scene.write("ca.pem", &issued.cert.pem());
+    let scene = scene.with("SSL_CERT_FILE", "ca.pem");
+    (scene.with("TF_TOKEN_127_0_0_1", TOKEN), host)
 }
 
 async fn answer(State(registry): State<Registry>, request: Request) -> Response {
@@ -108,7 +113,7 @@ fn tarball(path: &str, text: &str) -> Vec<u8> {
     builder.into_inner().unwrap().finish().unwrap()
 }
 
-fn zipped(files: &[(&str, &str)]) -> Vec<u8> {
+pub(crate) fn zipped(files: &[(&str, &str)]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (path, text) in files {
         let options = zip::write::SimpleFileOptions::default();

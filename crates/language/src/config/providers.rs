@@ -8,15 +8,14 @@ use semver::Version;
 use underpin_functions::Host;
 use underpin_values::{Value, is_identifier};
 
-use super::blocks::{check_labels, take_text, text};
+use super::blocks::{take_text, text};
+use super::locks::{Lock, LockFile};
 use super::versions::Constraints;
 use super::{Branch, Module};
 use crate::address::ProviderSource;
 use crate::diagnostic::{Diagnostic, Location, Outcome, Report};
-use crate::source::{Source, Span};
-use crate::syntax::{Argument, Block, Body, Expr, Kind, Name, parse_file};
-
-const LOCK_FILE: &str = ".terraform.lock.hcl";
+use crate::source::Span;
+use crate::syntax::{Argument, Block, Body, Expr, Kind, Name};
 
 /// What all the modules together ask of one provider.
 #[derive(Clone, Debug)]
@@ -27,6 +26,7 @@ pub struct ProviderRequirement {
     pub constraints: Constraints,
     /// Where the provider is first named or used.
     pub location: Location,
+    hashes: Vec<String>,
 }
 
 impl ProviderRequirement {
@@ -43,6 +43,34 @@ impl ProviderRequirement {
     /// Whether the constraints allow some version in the range.
     pub fn allows_any(&self, range: Range<Version>) -> bool {
         self.constraints.allow_any(&range)
+    }
+
+    /// The lock file's checksums for the locked version. If the constraints rule that out, they
+    /// are still given, so that such a lock cannot be taken for none.
+    pub fn hashes(&self) -> &[String] {
+        &self.hashes
+    }
+
+    fn heed(&mut self, lock_file: &LockFile, spans: &[Span], report: &mut Report) {
+        let locks = lock_file.locks().zip(spans);
+        let locks: Vec<_> = locks.filter(|it| it.0.is_of(&self.source)).collect();
+        for (Lock { version, .. }, span) in &locks {
+            if self.allows(version) {
+                self.locked = Some(version.clone());
+                continue;
+            }
+            let summary = format!(
+                "{} is locked at {version}, which `{}` rules out",
+                self.source, self.constraints
+            );
+            let warning = Diagnostic::warning(summary).at(span);
+            report.push(warning.detail("The constraint is followed."));
+        }
+        for (lock, _) in locks {
+            if self.locked.as_ref().is_none_or(|it| *it == lock.version) {
+                self.hashes.extend(lock.hashes.iter().cloned());
+            }
+        }
     }
 }
 
@@ -204,7 +232,7 @@ impl RequiredProvider {
     }
 }
 
-fn parse_source(written: &Name) -> Outcome<ProviderSource> {
+pub(super) fn parse_source(written: &Name) -> Outcome<ProviderSource> {
     written
         .text
         .parse::<ProviderSource>()
@@ -258,6 +286,7 @@ pub(super) fn requirements(
                 locked: None,
                 constraints: Constraints::default(),
                 location: span.location(),
+                hashes: Vec::new(),
             };
             requirements
                 .entry(source.clone())
@@ -266,42 +295,10 @@ pub(super) fn requirements(
                 .extend(constraints);
         }
     }
-    let lock_file = report.ok(Source::read(host, LOCK_FILE, false)).flatten();
-    for block in lock_file
-        .map(|source| parse_file(&source, report))
-        .unwrap_or_default()
-        .take_blocks("provider")
-    {
-        let Some((source, version, span)) = report.ok(lock(block)) else {
-            continue;
-        };
-        match requirements.get_mut(&source) {
-            Some(requirement) if requirement.allows(&version) => requirement.locked = Some(version),
-            Some(requirement) => {
-                let summary = format!(
-                    "{source} is locked at {version}, which `{}` rules out",
-                    requirement.constraints
-                );
-                report.push(
-                    Diagnostic::warning(summary)
-                        .at(&span)
-                        .detail("The constraint is followed."),
-                );
-            }
-            None => {}
-        }
+    let mut requirements: Vec<_> = requirements.into_values().collect();
+    let (lock_file, spans) = LockFile::parse(host, report);
+    for requirement in &mut requirements {
+        requirement.heed(&lock_file, &spans, report);
     }
-    requirements.into_values().collect()
-}
-
-fn lock(mut block: Block) -> Outcome<(ProviderSource, Version, Span)> {
-    check_labels(&block, &["SOURCE"])?;
-    let written = take_text(&mut block.body, "version")?
-        .ok_or_else(|| block.header().error("this lock has no `version`"))?;
-    let version = written.text.parse().map_err(|cause| {
-        written
-            .span
-            .error(format!("this is not a version: {cause}"))
-    })?;
-    Ok((parse_source(&block.labels[0])?, version, written.span))
+    requirements
 }

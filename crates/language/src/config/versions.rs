@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 
 use semver::Version;
 
@@ -23,22 +24,23 @@ struct Constraint {
 
 impl Constraints {
     pub(super) fn parse(written: &Name) -> Outcome<Self> {
-        let parts = written
-            .text
-            .split(',')
-            .map(str::trim)
-            .filter(|part| !part.is_empty());
-        parts
-            .map(Constraint::parse)
-            .collect::<Option<_>>()
-            .map(Self)
-            .ok_or_else(|| {
-                written
-                    .span
-                    .error("this is not a version constraint")
-                    .hint("write one such as \"2.9.14\", \"~> 2.9\" or \">= 2.9, < 3\"")
-                    .into()
-            })
+        written.text.parse().map_err(|problem: &str| {
+            let hint = "write one such as \"2.9.14\", \"~> 2.9\" or \">= 2.9, < 3\"";
+            written.span.error(problem).hint(hint).into()
+        })
+    }
+
+    /// In the one spelling and order that Terraform accepts in a lock file.
+    pub fn canonical(&self) -> String {
+        let order = [">", ">=", "=", "", "~>", "<=", "<", "!="];
+        let mut sorted: Vec<_> = self.0.iter().collect();
+        sorted.sort_by_key(|it| {
+            let rank = order.iter().position(|operator| *operator == it.operator);
+            (&it.version, rank, it.operator == "~>" && !it.has_patch)
+        });
+        let mut spelt: Vec<_> = sorted.into_iter().map(Constraint::canonical).collect();
+        spelt.dedup();
+        spelt.join(", ")
     }
 
     pub(super) fn extend(&mut self, more: &Self) {
@@ -53,7 +55,7 @@ impl Constraints {
         self.0.is_empty()
     }
 
-    /// The newest of these that a module may be installed at. A pre-release must be named exactly.
+    /// The newest of these that may be installed. A pre-release must be named exactly.
     pub fn newest<'a>(&self, versions: impl Iterator<Item = &'a Version>) -> Option<&'a Version> {
         let is_named = |version: &Version| {
             let mut exact = self.0.iter().filter(|it| matches!(it.operator, "=" | ""));
@@ -94,6 +96,18 @@ impl Constraints {
     }
 }
 
+impl FromStr for Constraints {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split(',').map(str::trim).filter(|it| !it.is_empty());
+        let constraints = parts.map(Constraint::parse).collect::<Option<_>>();
+        constraints
+            .map(Self)
+            .ok_or("this is not a version constraint")
+    }
+}
+
 impl Constraint {
     fn parse(written: &str) -> Option<Self> {
         let operator = ["~>", ">=", "<=", "!=", ">", "<", "=", ""]
@@ -113,6 +127,15 @@ impl Constraint {
             version,
             has_patch: missing == 0,
         })
+    }
+
+    fn canonical(&self) -> String {
+        let version = &self.version;
+        match self.operator {
+            "=" | "" => version.to_string(),
+            "~>" if !self.has_patch => format!("~> {}.{}", version.major, version.minor),
+            operator => format!("{operator} {version}"),
+        }
     }
 
     fn allows(&self, version: &Version) -> bool {

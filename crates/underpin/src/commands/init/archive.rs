@@ -1,4 +1,4 @@
-//! Unpacks a module's archive within limits, and never writes outside its folder.
+//! Unpacks an archive within limits, and never writes outside its folder.
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::exit::{Context, Failure, Result};
 
-const UNPACKED_BYTES_MAX: u64 = 512 << 20;
+const MODULE_BYTES_MAX: u64 = 512 << 20;
 const ENTRIES_MAX: usize = 100_000;
 const LINK_BYTES_MAX: u64 = 4096;
 
@@ -49,9 +49,14 @@ impl Format {
 
     /// Creates `target`.
     pub(super) fn unpack(self, bytes: &[u8], target: &Path) -> Result<()> {
+        self.unpack_within(bytes, target, MODULE_BYTES_MAX)
+    }
+
+    pub(super) fn unpack_within(self, bytes: &[u8], target: &Path, bytes_max: u64) -> Result<()> {
         let mut folder = Folder {
             target,
-            room: UNPACKED_BYTES_MAX,
+            bytes_max,
+            room: bytes_max,
             entries: 0,
             links: Vec::new(),
         };
@@ -69,6 +74,7 @@ impl Format {
 
 struct Folder<'a> {
     target: &'a Path,
+    bytes_max: u64,
     room: u64,
     entries: usize,
     /// Made last, so that nothing is written through one.
@@ -78,7 +84,7 @@ struct Folder<'a> {
 impl Folder<'_> {
     fn tar(&mut self, stream: impl Read) -> io::Result<()> {
         // Long names are read into memory before an entry is seen, so the stream is bounded too.
-        let mut archive = tar::Archive::new(stream.take(2 * UNPACKED_BYTES_MAX));
+        let mut archive = tar::Archive::new(stream.take(2 * self.bytes_max));
         for entry in archive.entries()? {
             let mut entry = entry?;
             let place = self.admit(&entry.path()?, entry.size())?;
@@ -130,7 +136,7 @@ impl Folder<'_> {
         self.room = left
             .filter(|_| self.entries <= ENTRIES_MAX)
             .ok_or_else(|| {
-                let limit = UNPACKED_BYTES_MAX >> 20;
+                let limit = self.bytes_max >> 20;
                 io::Error::other(format!(
                     "it is past the limit of {limit} MiB or {ENTRIES_MAX} files"
                 ))

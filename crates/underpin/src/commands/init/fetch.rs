@@ -42,7 +42,7 @@ impl<'a> Fetcher<'a> {
         let Package::Registry { host, path } = package else {
             return Ok(None);
         };
-        let registry = Registry::discover(&self.web, self.workspace, host)?;
+        let registry = Registry::discover(&self.web, self.workspace, host, "module")?;
         registry.newest(path, wanted).map(Some)
     }
 
@@ -57,7 +57,7 @@ impl<'a> Fetcher<'a> {
         for _ in 0..=REFERRALS_MAX {
             let referral = match (&package, version.take()) {
                 (Package::Registry { host, path }, Some(version)) => {
-                    let registry = Registry::discover(&self.web, self.workspace, host)?;
+                    let registry = Registry::discover(&self.web, self.workspace, host, "module")?;
                     Some(registry.location(path, version)?)
                 }
                 (Package::Registry { .. }, None) => {

@@ -12,10 +12,10 @@ use itertools::Itertools;
 use semver::Version;
 use tokio::runtime::Handle;
 use underpin_language::{Manifest, Package, RemoteCall};
-use underpin_proto::{self as pb, Diagnostic};
+use underpin_proto::Diagnostic;
 
 use super::fetch::Fetcher;
-use super::{Arguments, Disk};
+use super::{Arguments, Disk, blame};
 use crate::exit::{Context, Failure, Result};
 use crate::render::escape;
 use crate::terminal;
@@ -49,12 +49,6 @@ impl<'a> Installer<'a> {
         arguments: &Arguments,
         runtime: Handle,
     ) -> Result<Self> {
-        if workspace.setting("TF_DATA_DIR").is_some() {
-            let warning = Diagnostic::warning("TF_DATA_DIR has no effect");
-            terminal::check(vec![
-                warning.with_detail("Modules go in .terraform/modules."),
-            ])?;
-        }
         let folder = workspace.root.join(Manifest::PATH).with_file_name("");
         let lock = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
         let lock = lock.and_then(|lock| lock.lock().map(|()| lock));
@@ -78,7 +72,8 @@ impl<'a> Installer<'a> {
         let staging = self.root.join(Manifest::PATH).with_file_name(STAGING);
         let outcome = self.replace(call, &staging);
         let _cleared_before_the_next_use = remove(&staging);
-        outcome.map_err(|failure| blame(call, failure).into())
+        let attempt = format!("cannot install the module `{}`", call.key);
+        outcome.map_err(|failure| blame(&attempt, &call.location, failure).into())
     }
 
     fn replace(&mut self, call: &RemoteCall, staging: &Path) -> Result<String> {
@@ -122,25 +117,6 @@ impl<'a> Installer<'a> {
     }
 }
 
-fn blame(call: &RemoteCall, failure: Failure) -> Diagnostic {
-    let mut error = failure.diagnostics.into_iter().next().unwrap_or_default();
-    let narrow = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
-    let at = &call.location;
-    error.summary = format!(
-        "cannot install the module `{}`: {}",
-        call.key, error.summary
-    );
-    error.location = Some(pb::Location {
-        file: at.file.clone(),
-        line: narrow(at.line),
-        column: narrow(at.column),
-        source: at.source.clone(),
-        start: narrow(at.start),
-        end: narrow(at.end),
-    });
-    error
-}
-
 /// The path as `/a/b`, with each `*` replaced by the only folder that is there.
 fn find_folder(package: &Path, wanted: &str) -> Result<String> {
     let (mut place, mut found) = (package.to_owned(), String::new());
@@ -165,7 +141,7 @@ fn find_folder(package: &Path, wanted: &str) -> Result<String> {
 }
 
 /// Of a link, only the link.
-fn remove(folder: &Path) -> io::Result<()> {
+pub(super) fn remove(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         outcome => outcome,

@@ -1,4 +1,4 @@
-//! The module registry protocol, version 1.
+//! Finding a registry and logging in to it, and version 1 of the module registry protocol.
 
 use std::collections::BTreeMap;
 
@@ -20,27 +20,29 @@ pub(super) struct Registry<'a> {
     web: &'a Web,
     token: Option<String>,
     /// Ends in a slash.
-    modules: Url,
+    base: Url,
 }
 
 impl<'a> Registry<'a> {
-    pub(super) fn discover(web: &'a Web, workspace: &Workspace, host: &str) -> Result<Self> {
+    /// `kind` is `module` or `provider`.
+    pub(super) fn discover(
+        web: &'a Web,
+        workspace: &Workspace,
+        host: &str,
+        kind: &str,
+    ) -> Result<Self> {
         let token = token_in_environment(workspace, host).or_else(|| login(workspace, host));
         let url = Url::parse(&format!("https://{host}/.well-known/terraform.json"));
         let page = web.get(&url.context("the host is not valid")?, token.as_deref())?;
-        let modules = json(&page)["modules.v1"]
+        let base = page.json()[format!("{kind}s.v1")]
             .as_str()
             .and_then(|base| {
                 page.url
                     .join(&format!("{}/", base.trim_end_matches('/')))
                     .ok()
             })
-            .ok_or_else(|| Failure::new(format!("{host} is not a module registry")))?;
-        Ok(Self {
-            web,
-            token,
-            modules,
-        })
+            .ok_or_else(|| Failure::new(format!("{host} is not a {kind} registry")))?;
+        Ok(Self { web, token, base })
     }
 
     pub(super) fn newest(&self, path: &str, wanted: &Constraints) -> Result<Version> {
@@ -67,28 +69,30 @@ impl<'a> Registry<'a> {
         referral.ok_or_else(|| Failure::new("the registry does not say where the files are"))
     }
 
-    /// Each with the registry's own spelling, which may start with a `v`.
     fn versions(&self, path: &str) -> Result<BTreeMap<Version, String>> {
-        let answer = json(&self.get(&format!("{path}/versions"))?);
-        let listed = answer["modules"][0]["versions"].as_array();
-        let listed = listed.ok_or_else(|| Failure::new("the registry sent no list of versions"))?;
-        let version = |entry: &Value| {
-            let spelt = entry["version"].as_str()?;
-            let version = spelt.strip_prefix('v').unwrap_or(spelt).parse().ok()?;
-            Some((version, spelt.to_owned()))
-        };
-        Ok(listed.iter().filter_map(version).collect())
+        let answer = self.get(&format!("{path}/versions"))?.json();
+        versions_in(&answer["modules"][0]["versions"])
     }
 
     fn get(&self, path: &str) -> Result<Page> {
-        self.web
-            .get(&self.modules.join(path)?, self.token.as_deref())
+        self.web.get(&self.base.join(path)?, self.token.as_deref())
+    }
+
+    pub(super) fn find(&self, path: &str) -> Result<Option<Page>> {
+        self.web.find(&self.base.join(path)?, self.token.as_deref())
     }
 }
 
-/// Null if it is something else.
-fn json(page: &Page) -> Value {
-    serde_json::from_slice(&page.body).unwrap_or_default()
+/// Each with the registry's own spelling, which may start with a `v`.
+pub(super) fn versions_in(list: &Value) -> Result<BTreeMap<Version, String>> {
+    let listed = list.as_array();
+    let listed = listed.ok_or_else(|| Failure::new("the registry sent no list of versions"))?;
+    let version = |entry: &Value| {
+        let spelt = entry["version"].as_str()?;
+        let version = spelt.strip_prefix('v').unwrap_or(spelt).parse().ok()?;
+        Some((version, spelt.to_owned()))
+    };
+    Ok(listed.iter().filter_map(version).collect())
 }
 
 /// In the name, `_` stands for a dot and `__` for a hyphen. A shell cannot put a port in it.

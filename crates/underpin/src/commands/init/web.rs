@@ -34,6 +34,20 @@ impl Web {
     }
 
     pub(super) fn get(&self, url: &Url, token: Option<&str>) -> Result<Page> {
+        self.find(url, token)?.ok_or_else(|| not_found(url))
+    }
+
+    /// `None` if the server says that there is no such page.
+    pub(super) fn find(&self, url: &Url, token: Option<&str>) -> Result<Option<Page>> {
+        self.request(url, token, BODY_BYTES_MAX)
+    }
+
+    pub(super) fn download(&self, url: &Url, bytes_max: usize) -> Result<Vec<u8>> {
+        let page = self.request(url, None, bytes_max)?;
+        Ok(page.ok_or_else(|| not_found(url))?.body)
+    }
+
+    fn request(&self, url: &Url, token: Option<&str>, bytes_max: usize) -> Result<Option<Page>> {
         let client = self.client.get_or_init(|| {
             let builder = Client::builder().connect_timeout(SILENCE_MAX);
             let name = concat!("underpin/", env!("CARGO_PKG_VERSION"));
@@ -53,6 +67,9 @@ impl Web {
         };
         self.runtime.block_on(async {
             let mut response = request.send().await.map_err(broken)?;
+            if response.status() == StatusCode::NOT_FOUND {
+                return Ok(None);
+            }
             check_status(host, response.status())?;
             let header = response.headers().get("x-terraform-get");
             let mut page = Page {
@@ -61,23 +78,27 @@ impl Web {
                 terraform_get: header.map(|it| String::from_utf8_lossy(it.as_bytes()).into()),
             };
             while let Some(chunk) = response.chunk().await.map_err(broken)? {
-                if page.body.len() + chunk.len() > BODY_BYTES_MAX {
-                    let limit = BODY_BYTES_MAX >> 20;
+                if page.body.len() + chunk.len() > bytes_max {
+                    let limit = bytes_max >> 20;
                     let refusal = format!("the download is larger than the limit of {limit} MiB");
                     return Err(Failure::new(refusal));
                 }
                 page.body.extend(chunk);
             }
-            Ok(page)
+            Ok(Some(page))
         })
     }
+}
+
+fn not_found(url: &Url) -> Failure {
+    let (host, status) = (url.host_str().unwrap_or_default(), StatusCode::NOT_FOUND);
+    Failure::new(format!("{host} answered {status}")).hint("check the spelling of `source`")
 }
 
 fn check_status(host: &str, status: StatusCode) -> Result<()> {
     let refusal = Failure::new(format!("{host} answered {status}"));
     match status {
         _ if status.is_success() => Ok(()),
-        StatusCode::NOT_FOUND => Err(refusal.hint("check the spelling of `source`")),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             let variable = host.replace('.', "_").replace('-', "__");
             let hint = format!("if it is a registry, set TF_TOKEN_{variable} to a valid token");
@@ -88,12 +109,14 @@ fn check_status(host: &str, status: StatusCode) -> Result<()> {
 }
 
 impl Page {
+    /// Null if it is something else.
+    pub(super) fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
     /// Where the server says that the files are: in a header, or as OpenTofu's registry does.
     pub(super) fn referral(&self) -> Result<Option<RemoteSource>> {
-        let in_body = || {
-            let json: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
-            Some(json["location"].as_str()?.to_owned())
-        };
+        let in_body = || Some(self.json()["location"].as_str()?.to_owned());
         let Some(mut address) = self.terraform_get.clone().or_else(in_body) else {
             return Ok(None);
         };
