@@ -6,6 +6,7 @@ mod folder;
 mod inputs;
 mod json;
 mod loader;
+mod locks;
 mod manifest;
 mod module;
 mod overrides;
@@ -31,6 +32,7 @@ pub(crate) use blocks::{
 };
 pub(crate) use conditions::Condition;
 pub use inputs::{VariableArgument, Variables};
+pub use locks::{Lock, LockFile};
 pub use manifest::{Manifest, RemoteCall};
 pub(crate) use module::Module;
 pub use providers::ProviderRequirement;
