@@ -1,9 +1,10 @@
 //! The requests that an executor answers.
 
 use crate::checkup::check_targets;
+use crate::plugin::{check_blocks, function, schemas};
 use crate::service::{Planning, Provider, Service};
 use crate::wire::{self, diagnostics};
-use crate::{Comparison, Inherited, Moved, Presence, Problem, Recognition, Subject};
+use crate::{Comparison, Executor, Inherited, Moved, Presence, Problem, Recognition, Subject};
 use std::sync::Arc;
 use underpin_bus::Router;
 use underpin_proto as pb;
@@ -27,18 +28,25 @@ macro_rules! answer {
 
 /// The executors behind one address.
 pub(crate) trait Services: Send + Sync + 'static {
-    fn of(&self, provider: &Option<pb::Provider>) -> Result<&Service, Problem>;
+    fn of(&self, provider: &Option<pb::Provider>) -> Result<&Arc<Service>, Problem>;
 }
 
-impl Services for Service {
-    fn of(&self, _: &Option<pb::Provider>) -> Result<&Service, Problem> {
+impl Services for Arc<Service> {
+    fn of(&self, _: &Option<pb::Provider>) -> Result<&Arc<Service>, Problem> {
         Ok(self)
     }
 }
 
+async fn serving(
+    services: &impl Services,
+    provider: &Option<pb::Provider>,
+) -> Result<Arc<Service>, Problem> {
+    services.of(provider)?.serving(provider).await
+}
+
 pub(crate) fn router(service: &Arc<Service>) -> Router {
-    let (description, checked) = (describe(service), service.clone());
-    route_reads(service, Router::new())
+    let (description, checked) = (description(service), service.clone());
+    route_reads(&Arc::new(service.clone()), Router::new())
         .on(move |request: pb::CheckTargetsRequest| {
             let service = checked.clone();
             async move { Ok(check_targets(&service, request).await?) }
@@ -49,13 +57,28 @@ pub(crate) fn router(service: &Arc<Service>) -> Router {
 
 /// The calls of a plan. None of them writes.
 pub(crate) fn route_reads(services: &Arc<impl Services>, router: Router) -> Router {
+    let (described, called) = (services.clone(), services.clone());
     router
         .on::<pb::CompareRequest, _, _>(answer!(services, compare, CompareReply))
         .on::<pb::ReadDataRequest, _, _>(answer!(services, read_data, ReadDataReply))
         .on::<pb::ImportRequest, _, _>(answer!(services, import, ImportReply))
+        .on::<pb::CheckBlocksRequest, _, _>(answer!(services, check_blocks, CheckBlocksReply))
+        .on(move |request: pb::SchemasRequest| {
+            let services = described.clone();
+            async move { Ok(schemas(&*services, request).await) }
+        })
+        .on(move |request: pb::FunctionRequest| {
+            let services = called.clone();
+            async move { Ok(function(&*services, request).await) }
+        })
 }
 
-pub(crate) fn describe(service: &Service) -> pb::DescribeReply {
+/// An executor's dialects, as it would describe them on the bus.
+pub fn describe(executor: &dyn Executor) -> Vec<pb::Dialect> {
+    executor.dialects().iter().map(wire::dialect).collect()
+}
+
+pub(crate) fn description(service: &Service) -> pb::DescribeReply {
     let dialects = service.dialects.iter();
     pb::DescribeReply {
         dialects: dialects.map(|dialect| wire::dialect(dialect)).collect(),
@@ -66,7 +89,7 @@ async fn compare(
     services: &impl Services,
     request: pb::CompareRequest,
 ) -> Result<pb::CompareReply, Problem> {
-    let service = services.of(&request.provider)?;
+    let service = &*serving(services, &request.provider).await?;
     let provider = wire::provider(&request.provider)?;
     let (mut subjects, mut refusals) = (Vec::new(), Vec::new());
     for item in &request.items {
@@ -125,7 +148,7 @@ async fn read_data(
     services: &impl Services,
     request: pb::ReadDataRequest,
 ) -> Result<pb::ReadDataReply, Problem> {
-    let service = services.of(&request.provider)?;
+    let service = &*serving(services, &request.provider).await?;
     let queries: Vec<_> = request
         .items
         .iter()
@@ -156,7 +179,7 @@ async fn import(
     services: &impl Services,
     request: pb::ImportRequest,
 ) -> Result<pb::ImportReply, Problem> {
-    let service = services.of(&request.provider)?;
+    let service = &*serving(services, &request.provider).await?;
     if let Some(stored) = &request.inherited {
         return inherit(service, &request, stored).await;
     }
@@ -185,7 +208,7 @@ async fn inherit(
     let (dialect, schema) = dialect
         .and_then(|dialect| Some((dialect, dialect.resources.get(type_name)?)))
         .ok_or_else(|| Problem::error(format!("this release does not support `{type_name}`")))?;
-    let inherited = Inherited::new(
+    let mut inherited = Inherited::new(
         name,
         type_name,
         schema,
@@ -193,6 +216,7 @@ async fn inherit(
         wire::value(&stored.attributes)?,
         wire::value(&request.config)?,
     );
+    inherited.private.clone_from(&stored.private);
     let connection = service.connect(&provider).await?;
     let mut reply = pb::ImportReply::default();
     match connection.inherit(dialect, &inherited).await? {

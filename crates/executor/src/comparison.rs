@@ -234,6 +234,7 @@ pub struct Claim {
     pub description: String,
     pub freed_by_parking: bool,
     pub partial: bool,
+    pub presumed: bool,
 }
 
 impl Claim {
@@ -254,6 +255,12 @@ impl Claim {
     /// Its value is not known yet, so it may equal any claim whose key starts with this one.
     pub fn partial(mut self) -> Self {
         self.partial = true;
+        self
+    }
+
+    /// It is only a guess, which `create_before_destroy` overrules.
+    pub fn presumed(mut self) -> Self {
+        self.presumed = true;
         self
     }
 }

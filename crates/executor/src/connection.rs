@@ -65,6 +65,7 @@ impl Connection {
             health: planning.health,
             forthcoming: planning.forthcoming.to_vec(),
             approved: Default::default(),
+            remarks: Default::default(),
             memory: match planning.session {
                 "" => Arc::default(),
                 id => self.sessions.get_or_insert(id.to_owned(), Arc::default()),
@@ -73,14 +74,16 @@ impl Connection {
         }
     }
 
-    /// Empty after the first call in a session.
+    /// Those of this request, and in the first request of a session also those of the target.
     pub(crate) fn warnings(&self, session: &Session) -> Vec<Problem> {
         #[derive(Default)]
         struct Warned(AtomicBool);
-        if session.shared::<Warned>("").0.swap(true, Ordering::Relaxed) {
-            return Vec::new();
+        let remarks = session.take_remarks().into_iter();
+        let mut warnings: Vec<_> = remarks.map(|it| self.secrets.scrubbed(it)).collect();
+        if !session.shared::<Warned>("").0.swap(true, Ordering::Relaxed) {
+            warnings.extend(self.all_warnings());
         }
-        self.all_warnings()
+        warnings
     }
 
     fn all_warnings(&self) -> Vec<Problem> {
@@ -281,7 +284,9 @@ impl Connection {
     /// Compares again what was planned with unknown arguments. For each task, why it must not start.
     async fn replan(&self, job: &mut Job) -> Vec<Option<Failure>> {
         let operation = job.operation;
-        let plannable = !job.undo && matches!(operation, Operation::Create | Operation::Update);
+        let plannable = !job.undo
+            && !self.dialect.is_plugin
+            && matches!(operation, Operation::Create | Operation::Update);
         // After a checkpoint, a comparison would see the task's own half-done work.
         let is_due = |task: &Task| plannable && task.replan && task.checkpoint_bytes().is_empty();
         let subject = |task: &Task| Subject {

@@ -1,8 +1,8 @@
 //! The two traits that an executor implements.
 
 use crate::{
-    Cells, Comparison, Dialect, Inherited, Job, Marker, Object, Outcome, Problem, Recognition,
-    Session, Settings, Subject,
+    Cells, Comparison, Dialect, Inherited, Job, LoadError, Machine, Marker, Object, Outcome,
+    Plugin, Problem, Program, Recognition, Session, Settings, Subject,
 };
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -23,6 +23,16 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Plans a create while the provider's settings are not known yet.
     fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison;
+
+    /// Finds and starts a provider binary, which then gets every request that names it.
+    async fn load(
+        &self,
+        _machine: &Machine,
+        plugin: &Plugin,
+    ) -> Result<Arc<dyn Program>, LoadError> {
+        let (name, source) = (self.name(), &plugin.source);
+        Err(Problem::error(format!("the {name} executor cannot run `{source}`")).into())
+    }
 }
 
 /// An executor whose dialects were given credentials or a machine.
@@ -47,6 +57,14 @@ impl Executor for Equipped {
 
     fn plan_unconnected(&self, dialect: &str, subject: &Subject) -> Comparison {
         self.executor.plan_unconnected(dialect, subject)
+    }
+
+    async fn load(
+        &self,
+        machine: &Machine,
+        plugin: &Plugin,
+    ) -> Result<Arc<dyn Program>, LoadError> {
+        self.executor.load(machine, plugin).await
     }
 }
 

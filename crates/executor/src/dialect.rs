@@ -19,6 +19,8 @@ pub struct Dialect {
     pub(crate) login: Option<Login>,
     pub(crate) held: Option<Arc<Held>>,
     pub(crate) needs_machine: bool,
+    /// It is a provider binary's.
+    pub(crate) is_plugin: bool,
     pub(crate) machine: Option<Arc<Machine>>,
     pub(crate) resources: BTreeMap<String, Schema>,
     pub(crate) schema_versions: BTreeMap<String, u64>,
@@ -121,15 +123,20 @@ impl Dialect {
 
     /// Refuses what only a later release would understand.
     pub(crate) fn admit(&self, type_name: &str, stored: Option<&Object>) -> Result<(), Problem> {
+        let (release, of) = match self.is_plugin {
+            true => ("version of the provider", ""),
+            false => ("release", " of Underpin"),
+        };
         let summary = if !self.resources.contains_key(type_name) {
-            format!("this release does not support `{type_name}`")
+            format!("this {release} does not support `{type_name}`")
         } else if stored.is_some_and(|object| object.schema_version > self.version_of(type_name)) {
-            format!("a `{type_name}` was stored by a later release")
+            format!("a `{type_name}` was stored by a later {release}")
         } else {
             return Ok(());
         };
-        Err(Problem::error(summary)
-            .hint("use the release of Underpin that wrote the state, or a later one"))
+        Err(Problem::error(summary).hint(format!(
+            "use the {release}{of} that wrote the state, or a later one"
+        )))
     }
 
     /// Marks what the schema or `declared` holds to be sensitive.

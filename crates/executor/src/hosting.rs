@@ -25,7 +25,7 @@ pub struct Host(Arc<Hosted>);
 
 struct Hosted {
     /// By the executor's name.
-    services: BTreeMap<&'static str, Service>,
+    services: BTreeMap<&'static str, Arc<Service>>,
     work: Mutex<Work>,
 }
 
@@ -56,7 +56,10 @@ impl Host {
             let (name, mut dialects) = (executor.name(), executor.dialects());
             dialects.retain(|dialect| dialect.needs_machine);
             let executor = with_machine(Arc::new(Equipped { executor, dialects }), machine.clone());
-            (name, Service::new(executor, Cells(Arc::new(NoStore))))
+            (
+                name,
+                Arc::new(Service::new(executor, Cells(Arc::new(NoStore)))),
+            )
         };
         Self(Arc::new(Hosted {
             services: executors.into_iter().map(service).collect(),
@@ -85,7 +88,7 @@ impl Drop for Host {
 }
 
 impl Services for Hosted {
-    fn of(&self, provider: &Option<pb::Provider>) -> Result<&Service, Problem> {
+    fn of(&self, provider: &Option<pb::Provider>) -> Result<&Arc<Service>, Problem> {
         let name = provider.as_ref().map_or("", |provider| &provider.executor);
         let absent = || Problem::error(format!("this command does not host the {name} executor"));
         self.services.get(name).ok_or_else(absent)
@@ -99,7 +102,7 @@ impl Hosted {
 
     fn describe(&self) -> pb::MachineReply {
         let services = self.services.iter();
-        let described = services.map(|(&name, service)| (name.into(), calls::describe(service)));
+        let described = services.map(|(&name, service)| (name.into(), calls::description(service)));
         pb::MachineReply {
             executors: described.collect(),
         }

@@ -18,6 +18,7 @@ pub struct Inherited {
     pub declared: Value,
     /// What the files say. Null if they do not declare it. May hold unknown values.
     pub config: Value,
+    pub(crate) private: Vec<u8>,
 }
 
 /// Whether the object that a state file describes is still there.
@@ -48,12 +49,22 @@ impl Inherited {
             attributes,
             raw,
             config,
+            private: Vec::new(),
         }
     }
 
     /// The `id` attribute.
     pub fn id(&self) -> &str {
         self.raw.get("id").as_str().unwrap_or_default()
+    }
+
+    /// For a provider binary: the object in the file's own words, not yet upgraded.
+    pub fn as_written(&self) -> Object {
+        Object {
+            schema_version: self.schema_version,
+            private: self.private.clone(),
+            ..Object::new(self.raw.clone())
+        }
     }
 
     /// For a type whose attributes are all that there is to know of it.
@@ -67,8 +78,13 @@ fn fitted(schema: &Schema, raw: &Value) -> Value {
         .map(|(name, attribute)| (name, fitted_value(raw.get(name), &attribute.ty)));
     let blocks = schema.blocks.iter().map(|(name, block)| {
         let written = raw.get(name);
-        let bodies = bodies(written).map(|body| fitted(&block.schema, body));
-        let value = block.value_of(bodies);
+        let fit = |body| fitted(&block.schema, body);
+        let value = if block.nesting == Nesting::Map {
+            let bodies = written.entries().iter();
+            block.value_by_label(bodies.map(|(label, body)| (label.clone(), fit(body))))
+        } else {
+            block.value_of(bodies(written).map(fit))
+        };
         (name, value.marked_if(written.is_sensitive()))
     });
     Value::object(attributes.chain(blocks))
@@ -104,10 +120,21 @@ fn declared_part(schema: &Schema, stored: &Value, config: &Value) -> Value {
     });
     let blocks = schema.blocks.iter().map(|(name, block)| {
         let own: Vec<_> = bodies(config.get(name)).collect();
-        let stored: Vec<_> = bodies(stored.get(name)).collect();
+        let all = stored.get(name);
+        let stored: Vec<_> = bodies(all).collect();
         let part = |stored: &Value, own: &Value| declared_part(&block.schema, stored, own);
         let parts: Vec<_> = match block.nesting {
-            Nesting::Single | Nesting::List => (stored.iter().zip(&own))
+            Nesting::Map => {
+                let parts = config
+                    .get(name)
+                    .entries()
+                    .iter()
+                    .filter_map(|(label, own)| {
+                        Some((label.clone(), part(all.entries().get(label)?, own)))
+                    });
+                return (name, block.value_by_label(parts));
+            }
+            Nesting::Single | Nesting::Group | Nesting::List => (stored.iter().zip(&own))
                 .map(|(stored, own)| part(stored, own))
                 .collect(),
             // Members of a set have no position, so only those that the files spell out are paired.

@@ -1,4 +1,5 @@
-use crate::Problem;
+use crate::{PluginState, Problem};
+use prost::Message;
 use serde::{Serialize, de::DeserializeOwned};
 use underpin_values::Value;
 
@@ -33,6 +34,18 @@ impl Object {
     pub fn private<T: DeserializeOwned>(&self) -> Result<Option<T>, Problem> {
         decode(&self.private, "stored object")
     }
+
+    /// In place of other private data: what a provider binary wrote, for an export to repeat.
+    pub fn with_plugin_state(mut self, state: &PluginState) -> Self {
+        self.private = state.encode_to_vec();
+        self
+    }
+
+    pub fn plugin_state(&self) -> Result<PluginState, Problem> {
+        let state = PluginState::decode(self.private.as_slice()).ok();
+        let state = state.filter(|state| !state.attributes_json.is_empty());
+        state.ok_or_else(|| unreadable("stored object"))
+    }
 }
 
 pub(crate) fn encode(notes: &impl Serialize) -> Vec<u8> {
@@ -44,8 +57,12 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<Op
         return Ok(None);
     }
     // The parser's message could quote a secret.
-    serde_json::from_slice(bytes).map(Some).map_err(|_| {
-        Problem::error(format!("this release cannot read the {what}"))
-            .hint("use the release of Underpin that wrote it, or a later one")
-    })
+    serde_json::from_slice(bytes)
+        .map(Some)
+        .map_err(|_| unreadable(what))
+}
+
+fn unreadable(what: &str) -> Problem {
+    Problem::error(format!("this release cannot read the {what}"))
+        .hint("use the release of Underpin that wrote it, or a later one")
 }

@@ -1,5 +1,6 @@
+use crate::secrets::Secrets;
 use std::fmt;
-use underpin_values::Path;
+use underpin_values::{Path, Value};
 
 pub use underpin_proto::diagnostic::Severity;
 
@@ -56,6 +57,11 @@ impl Problem {
     pub fn at_path(mut self, argument: Path) -> Self {
         self.argument = argument;
         self
+    }
+
+    /// Removes the sensitive texts in `value`, for secrets that the kit cannot know of.
+    pub fn without_secrets_of(self, value: &Value) -> Self {
+        Secrets::default().and(value).scrubbed(self)
     }
 
     pub fn is_error(&self) -> bool {

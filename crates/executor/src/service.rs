@@ -1,11 +1,13 @@
 //! An executor's dialects and connections.
 
 use crate::connection::Connection;
+use crate::plugin::Plugins;
 use crate::secrets::Secrets;
 use crate::{Cells, Comparison, Dialect, Executor, Problem, Settings, Subject, machine};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use underpin_proto as pb;
 use underpin_values::Value;
 
 /// How long an unused connection, or what a plan has read, is kept.
@@ -56,6 +58,7 @@ pub(crate) struct Service {
     pub(crate) dialects: Vec<Arc<Dialect>>,
     pub(crate) cells: Cells,
     connections: Recent<Settings, Arc<Connection>>,
+    pub(crate) plugins: Plugins,
 }
 
 impl Service {
@@ -65,6 +68,26 @@ impl Service {
             executor,
             cells,
             connections: Recent::default(),
+            plugins: Recent::default(),
+        }
+    }
+
+    pub(crate) fn of_plugin(executor: Arc<dyn Executor>, cells: Cells) -> Self {
+        let mut service = Self::new(executor, cells);
+        for dialect in &mut service.dialects {
+            Arc::make_mut(dialect).is_plugin = true;
+        }
+        service
+    }
+
+    /// Itself, or the service of the binary that the provider names.
+    pub(crate) async fn serving(
+        self: &Arc<Self>,
+        provider: &Option<pb::Provider>,
+    ) -> Result<Arc<Self>, Problem> {
+        match provider.as_ref().and_then(|it| it.plugin.as_ref()) {
+            Some(plugin) => Ok(self.load(plugin).await?.service),
+            None => Ok(Arc::clone(self)),
         }
     }
 
@@ -89,10 +112,16 @@ impl Service {
     }
 
     pub(crate) async fn connect(&self, provider: &Provider) -> Result<Arc<Connection>, Problem> {
-        let dialect = self.usable_dialect(&provider.dialect)?;
+        self.usable_dialect(&provider.dialect)?;
         if !provider.settings.is_wholly_known() {
             return Err(unknown_settings());
         }
+        self.connect_to_plan(provider).await
+    }
+
+    /// A provider binary can plan while some of its settings are unknown.
+    async fn connect_to_plan(&self, provider: &Provider) -> Result<Arc<Connection>, Problem> {
+        let dialect = self.usable_dialect(&provider.dialect)?;
         let settings = Settings::resolve(dialect, provider, &self.cells)?;
         let connection = match self.connections.get(&settings) {
             Some(connection) => connection,
@@ -119,14 +148,14 @@ impl Service {
         if dialect.needs_machine && subjects.is_empty() {
             return Ok(Compared::default());
         }
-        if !provider.settings.is_wholly_known() {
+        if !provider.settings.is_wholly_known() && !dialect.is_plugin {
             let plan = |subject| self.plan_unconnected(dialect, subject);
             return Ok(Compared {
                 comparisons: subjects.iter().map(plan).collect::<Result<_, _>>()?,
                 ..Compared::default()
             });
         }
-        let connection = self.connect(provider).await?;
+        let connection = self.connect_to_plan(provider).await?;
         let session = connection.session(planning);
         Ok(Compared {
             target: connection.endpoint.clone(),

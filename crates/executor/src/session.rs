@@ -16,6 +16,7 @@ pub struct Session {
     pub(crate) forthcoming: Vec<String>,
     /// In a run: the details of the steps that are compared again, by address.
     pub(crate) approved: HashMap<String, Vec<u8>>,
+    pub(crate) remarks: Mutex<Vec<Problem>>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) cells: Cells,
 }
@@ -66,6 +67,18 @@ impl Session {
     ) -> Result<Option<T>, Problem> {
         let detail = self.approved.get(address);
         detail.map_or(Ok(None), |bytes| crate::object::decode(bytes, "plan"))
+    }
+
+    /// Adds a warning to the plan, where an answer has no place for one.
+    pub fn remark(&self, warning: Problem) {
+        let remarks = self.remarks.lock();
+        remarks
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(warning);
+    }
+
+    pub(crate) fn take_remarks(&self) -> Vec<Problem> {
+        std::mem::take(&mut self.remarks.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// For reading: a plan changes nothing.

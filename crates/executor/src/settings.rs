@@ -85,6 +85,11 @@ impl Settings {
         self.machine.as_ref().ok_or_else(machine::lacking)
     }
 
+    /// The whole block.
+    pub fn values(&self) -> &Value {
+        &self.values
+    }
+
     /// Null if it is not set.
     pub fn get(&self, setting: &str) -> &Value {
         self.values.get(setting)

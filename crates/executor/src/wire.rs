@@ -150,6 +150,7 @@ impl From<Claim> for pb::Claim {
             description: claim.description,
             freed_by_parking: claim.freed_by_parking,
             partial: claim.partial,
+            presumed: claim.presumed,
         }
     }
 }

@@ -105,7 +105,7 @@ async fn work(bus: Bus, service: Arc<Service>, delivery: Delivery) {
     });
 }
 
-pub(crate) async fn carry_out(service: &Service, job: &pb::Job, lease: &Arc<PlannerLease>) {
+pub(crate) async fn carry_out(service: &Arc<Service>, job: &pb::Job, lease: &Arc<PlannerLease>) {
     let began = Instant::now();
     let span = tracing::info_span!(
         "attempt",
@@ -138,7 +138,7 @@ pub(crate) async fn carry_out(service: &Service, job: &pb::Job, lease: &Arc<Plan
 }
 
 async fn attempt(
-    service: &Service,
+    service: &Arc<Service>,
     message: &pb::Job,
     lease: &Arc<PlannerLease>,
 ) -> Result<Vec<(u32, pb::Outcome)>, Problem> {
@@ -153,6 +153,7 @@ async fn attempt(
         lease: lease.clone(),
         cells: service.cells.clone(),
     };
+    let service = service.serving(&message.provider).await?;
     let connection = service.connect(&wire::provider(&message.provider)?).await?;
     let results = connection.run(job).await.into_iter();
     Ok(results
