@@ -9,7 +9,7 @@ use crate::Cluster;
 use crate::api::{Client, Config, Place, Resources, VmId};
 use crate::locate::{Occupant, locate};
 use crate::model::{Field, Live};
-use crate::record::{Origin, Record, require_fingerprint};
+use crate::record::{Record, require_fingerprint};
 pub(crate) use inherit::inherit;
 
 pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<Object, Problem> {
@@ -62,8 +62,8 @@ pub(crate) async fn import(cluster: &Cluster, id: &str, body: &Value) -> Result<
         }
     }
 
-    let origin = Origin::of(&spec).filter(|_| !body.is_null());
-    let mut record = Record::new(&live, require_fingerprint(&live.vm)?, origin);
+    // `body` lacks what is not known yet, so it cannot say what the VM was made from.
+    let mut record = Record::new(&live, require_fingerprint(&live.vm)?, None);
     record.addresses.ipv4 = spec.agent_patience.and(live.static_ipv4());
     let body = if body.is_null() {
         &cluster.dialect.empty_body()

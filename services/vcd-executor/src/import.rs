@@ -52,7 +52,8 @@ pub(crate) async fn import(
             .zip(names.iter().map(|name| Value::from(*name))),
     );
     let record = Record {
-        origin_unknown: config.is_null(),
+        // `config` lacks what is not known yet, so it cannot say what the object was made from.
+        origin_unknown: true,
         ..Record::new(&vdc, kind.the_one(&vdc, &names).await?)
     };
     let attributes = record.reread(kind, &vdc, config).await?;

@@ -202,7 +202,12 @@ impl Planning<'_> {
                 ..Comparison::default()
             },
             Some(config) => {
-                live = record.adopt(kind, &live, &config.deeply_unmarked());
+                live = record.adopt(
+                    kind,
+                    &live,
+                    &config.deeply_unmarked(),
+                    &self.subject.ignored,
+                );
                 self.change(&record, stored, config, &live).await?
             }
         };

@@ -1,7 +1,7 @@
 //! What state holds of an object.
 
 use serde::{Deserialize, Serialize};
-use underpin_executor::{Object, Problem};
+use underpin_executor::{Ignored, Object, Problem};
 use underpin_values::Value;
 
 use crate::Cloud;
@@ -95,8 +95,15 @@ impl Record {
     }
 
     /// `attributes` with the arguments that are never a change as `config` now has them.
-    pub(crate) fn adopt(&mut self, kind: &dyn Kind, attributes: &Value, config: &Value) -> Value {
-        let takes_origin = self.origin_unknown && config.is_wholly_known();
+    pub(crate) fn adopt(
+        &mut self,
+        kind: &dyn Kind,
+        attributes: &Value,
+        config: &Value,
+        ignored: &Ignored,
+    ) -> Value {
+        // A plan that only observes has the stored body, which is not the files' word.
+        let takes_origin = self.origin_unknown && config.is_wholly_known() && !ignored.all;
         self.origin_unknown &= !takes_origin;
         let mut attributes = attributes.clone();
         for argument in kind.arguments() {

@@ -53,6 +53,10 @@ pub(super) async fn compare(survey: &Survey<'_>, subject: &Subject, stored: &Obj
         }),
         Some((body, (_, warnings))) => {
             let (baseline, spec) = advanced.advance(dialect, stored, body);
+            // A plan that only observes has the stored body, which is not the files' word.
+            if subject.ignored.all && record.origin.is_none() {
+                advanced.origin = None;
+            }
             if advanced.addresses.interfaces.is_empty()
                 && let Some(addresses) = ask_agent(survey, subject, &live, &spec).await
             {

@@ -129,6 +129,21 @@ async fn a_pool_boots_once_and_keeps_to_its_budget_under_every_switch() {
 }
 
 #[tokio::test]
+async fn a_template_that_an_import_did_not_know_is_taken_as_met() {
+    let (bench, kind) = (Bench::new().await, "vcd_vapp_vm");
+    let body = node("web", json!({"vapp_name": "home"}));
+    bench.apply(kind, None, &body).await;
+    let known = merged(body.clone(), json!({"template_name": null}));
+    let id = "acme.acme-vdc.home.web";
+    let imported = bench.harness.import(kind, id, known.clone()).await.unwrap();
+
+    let mut observation = bench.subject(kind, Some(&imported), Some(&known));
+    observation.ignored.all = true;
+    let observed = bench.harness.plan(&observation).await.live.unwrap();
+    bench.assert_settled(kind, &observed, &body).await;
+}
+
+#[tokio::test]
 async fn only_real_changes_are_planned() {
     let bench = Bench::new().await;
     let body = node("web", json!({"vapp_name": "home"}));
