@@ -359,3 +359,58 @@ fn a_clone_takes_a_source_that_the_same_run_makes() {
     );
     scene.plan("").exits(0);
 }
+
+/// Two configurations of a provider share no memory, just as two replicas of the executor.
+#[test]
+fn a_clone_takes_a_source_that_was_planned_elsewhere() {
+    let scene = empty_cluster();
+    let copy = r#"
+      provider "proxmox" {
+        alias      = "patient"
+        pm_timeout = 2400
+      }
+      resource "proxmox_vm_qemu" "copy" {
+        provider    = proxmox.patient
+        vmid        = 301
+        name        = "copy"
+        target_node = "east"
+        clone       = proxmox_vm_qemu.web.name
+        ipconfig0   = "ip=dhcp"
+      }"#;
+    scene.write("main.tf", &(TELMATE_2.files(THREE_DISKS) + copy));
+    scene.apply("").exits(0);
+    let copy = scene.lab.snapshot().proxmox.guests[&301].clone();
+    assert_eq!(copy.config["ciuser"], json!("admin"));
+    scene.plan("").exits(0);
+}
+
+#[test]
+fn a_vm_that_is_imported_before_its_template_is_not_replaced() {
+    let scene = Scene::new(&fixture("bpg"));
+    let files = r#"
+      resource "proxmox_virtual_environment_vm" "base" {
+        name      = "base"
+        node_name = "west"
+        template  = true
+        clone { vm_id = 8000 }
+      }
+      resource "proxmox_virtual_environment_vm" "web" {
+        name      = "web"
+        node_name = "west"
+        clone { vm_id = proxmox_virtual_environment_vm.base.vm_id }
+      }"#;
+    let [base, web] = ["base", "web"].map(|name| format!("proxmox_virtual_environment_vm.{name}"));
+    scene.write("main.tf", files);
+    scene.apply("").exits(0);
+    scene.run(&format!("state rm {base} {web}")).exits(0);
+
+    scene.run(&format!("import {web} 101")).exits(0);
+    scene.apply("-refresh-only").exits(0);
+    scene.run(&format!("import {base} 100")).exits(0);
+    scene.plan("").exits(0);
+
+    // From the first apply on, another source is an edit.
+    scene.apply("").exits(0);
+    replace(&scene, &format!("{base}.vm_id"), "8000");
+    scene.plan("").exits(2).says("1 to replace");
+}

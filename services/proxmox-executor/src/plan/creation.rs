@@ -7,7 +7,7 @@ use underpin_executor::{Action, Comparison, Operation, Problem, Subject, Work};
 use underpin_values::{Path, Value};
 
 use super::privileges::{self, Needs};
-use super::source::{self, Route, is_template};
+use super::source::{self, Forthcoming, Route, is_template};
 use super::survey::Survey;
 use super::{claims, files, gate, neighbours, placement, preflight, space, uses_addresses};
 use crate::api::{Config, Place, Vm, VmId};
@@ -114,7 +114,13 @@ async fn examine(
     let mut config = spec.blank_config();
     let mut landing_node = node.map(str::to_owned);
     let mut copies = !spec.images.is_empty();
+    let forthcoming = match &spec.source {
+        Source::Clone { template, .. } => source::forthcoming(survey, template),
+        _ => None,
+    };
     match (&spec.source, node) {
+        // As for a source that is not known yet, the step finds its route.
+        _ if matches!(forthcoming, Some(Forthcoming::Unseen)) => {}
         (
             Source::Clone {
                 template,
@@ -124,11 +130,10 @@ async fn examine(
             _,
         ) => {
             let at_clone = |problem: Problem| problem.at_path(argument.clone());
-            let forthcoming = source::forthcoming(survey, &subject.address, template);
             let exists = forthcoming.is_none();
             let source = match forthcoming {
-                Some(source) => source,
-                None => {
+                Some(Forthcoming::Previewed(source)) => *source,
+                _ => {
                     let place =
                         source::find(&survey.guests().await?, template, node).map_err(at_clone)?;
                     preflight::node(survey, &place.node, argument.clone()).await?;
@@ -238,15 +243,16 @@ async fn examine(
     });
     comparison.problems.extend(detached);
     comparison.problems.extend(delta.refusals(&live));
-    if let Some(node) = node {
+    let preview = node.map(|node| {
         let mut config = delta.config.clone();
         config.extend(
             spec.key("template")
                 .map(|it| ("template".to_owned(), it.to_owned())),
         );
-        let vm = Vm::settled(Place::new(node, id), config);
-        source::announce(survey, &subject.address, spec, vm);
-    }
+        Vm::settled(Place::new(node, id), config)
+    });
+    let offers = source::announce(survey, &subject.address, spec, preview);
+    comparison.wanted.extend(offers);
 
     let storages = storages_of(spec, &delta.config);
     let work = preflight::limit_storages(survey, work, node, storages, copies).await?;

@@ -97,7 +97,7 @@ pub(super) async fn choose(
 
     let (mut suitable, mut objections) = (BTreeSet::new(), Vec::new());
     for node in allowed {
-        match suits(survey, subject, spec, node).await {
+        match suits(survey, spec, node).await {
             Ok(()) => drop(suitable.insert(node.as_str())),
             Err(problem) => objections.push(format!("{node}: {}", problem.summary)),
         }
@@ -175,12 +175,7 @@ fn planned(node: &str, spec: &Spec) -> Seat {
     }
 }
 
-async fn suits(
-    survey: &Survey<'_>,
-    subject: &Subject,
-    spec: &Spec,
-    node: &str,
-) -> Result<(), Problem> {
+async fn suits(survey: &Survey<'_>, spec: &Spec, node: &str) -> Result<(), Problem> {
     preflight::node(survey, node, Default::default()).await?;
     let count = |key| number(spec, &Field::whole(key)).unwrap_or(1);
     let cpus = count("cores").saturating_mul(count("sockets"));
@@ -216,7 +211,7 @@ async fn suits(
             template,
             full: false,
             ..
-        } if source::forthcoming(survey, &subject.address, template).is_none() => {
+        } if source::forthcoming(survey, template).is_none() => {
             let place = source::find(&survey.guests().await?, template, Some(node))?;
             let (vm, storages) = (
                 survey.template(&place).await?,

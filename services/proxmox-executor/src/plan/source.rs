@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use underpin_executor::{Failure, Problem};
+use underpin_executor::{Claim, Failure, Problem};
 
 use super::preflight;
 use super::survey::Survey;
@@ -23,33 +23,63 @@ pub(crate) struct Route {
     pub(crate) storage: Option<String>,
 }
 
-/// The VMs that this plan creates, by address: how a clone can name each, and what it will be.
+/// What the VMs that this plan creates will be, by the keys of their offers.
 #[derive(Default)]
-struct Forthcoming(Mutex<BTreeMap<String, (Vec<Template>, Vm)>>);
+struct Previews(Mutex<BTreeMap<String, Vm>>);
 
-impl Forthcoming {
-    fn vms(&self) -> MutexGuard<'_, BTreeMap<String, (Vec<Template>, Vm)>> {
+impl Previews {
+    fn vms(&self) -> MutexGuard<'_, BTreeMap<String, Vm>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Offers a planned VM as a source to those that are planned after it.
-pub(super) fn announce(survey: &Survey<'_>, address: &str, spec: &Spec, vm: Vm) {
-    let name = spec.key("name").map(|it| Template::Named(it.to_owned()));
-    let names = name.into_iter().chain(spec.pinned_id().map(Template::Id));
-    let forthcoming = survey.session.shared::<Forthcoming>("");
-    forthcoming
-        .vms()
-        .insert(address.to_owned(), (names.collect(), vm));
+fn offer_prefix(cluster: &Cluster, template: &Template) -> String {
+    cluster.key(&match template {
+        Template::Named(name) => format!("source/name/{name}/"),
+        Template::Id(id) => format!("source/id/{id}/"),
+    })
 }
 
-/// The source as it is planned to be, if it is made in the same run.
-pub(super) fn forthcoming(survey: &Survey<'_>, address: &str, template: &Template) -> Option<Vm> {
-    let forthcoming = survey.session.shared::<Forthcoming>("");
-    let vms = forthcoming.vms();
-    let mut others = vms.iter().filter(|(it, _)| *it != address);
-    let (_, (_, vm)) = others.find(|(_, (names, _))| names.contains(template))?;
-    Some(vm.clone())
+/// Offers a planned VM as a source to those that are planned after it. The offers are claims that
+/// nothing else wants, since the planner passes those on to whichever replica plans the clone.
+pub(super) fn announce(
+    survey: &Survey<'_>,
+    address: &str,
+    spec: &Spec,
+    vm: Option<Vm>,
+) -> Vec<Claim> {
+    let name = spec.key("name").map(|it| Template::Named(it.to_owned()));
+    let names = name.into_iter().chain(spec.pinned_id().map(Template::Id));
+    let previews = survey.session.shared::<Previews>("");
+    let offer = |template| {
+        let key = offer_prefix(survey.cluster, &template) + address;
+        previews
+            .vms()
+            .extend(vm.clone().map(|vm| (key.clone(), vm)));
+        Claim::new(key, "its place as the source of a clone")
+    };
+    names.map(offer).collect()
+}
+
+/// A source that is made in the same run.
+pub(super) enum Forthcoming {
+    Previewed(Box<Vm>),
+    /// Another replica has planned it, or its node is not known yet.
+    Unseen,
+}
+
+pub(super) fn forthcoming(survey: &Survey<'_>, template: &Template) -> Option<Forthcoming> {
+    let prefix = offer_prefix(survey.cluster, template);
+    let key = (survey.session.forthcoming()).find(|key| key.starts_with(&prefix))?;
+    let preview = survey
+        .session
+        .shared::<Previews>("")
+        .vms()
+        .get(key)
+        .cloned();
+    Some(preview.map_or(Forthcoming::Unseen, |vm| {
+        Forthcoming::Previewed(Box::new(vm))
+    }))
 }
 
 /// The route from a source that did not exist when the plan was made. `None` if not a clone.
