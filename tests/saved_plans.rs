@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use underpin_lab::Effect;
 
 use crate::campaigns::fleet;
-use crate::support::{Gateway, Scene, example, writes_to};
+use crate::support::{Gateway, Scene, example, fixture, writes_to};
 
 const SECRET: &str = "correct-horse-battery";
 
@@ -46,6 +46,21 @@ fn a_first_plan_is_saved_shown_and_applied_once() {
     assert_eq!(scene.created().all("guests").len(), 1);
     scene.plan("-var size=1 -out=empty").exits(0);
     scene.run("apply empty").exits(0).says("No changes.");
+}
+
+#[test]
+fn write_privileges_are_those_of_the_apply() {
+    let scene = Scene::new(&fixture("inherited"));
+    let writer = scene.environment["PM_API_TOKEN_ID"].clone();
+    let scene = scene.with("PM_API_TOKEN_ID", "audit@pve!ci");
+    scene.run("state import old.json").exits(0);
+    let lack = "applying this needs VM.Config.Memory";
+    (scene.plan("-var memory=2048 -out=saved").exits(2)).says(lack);
+    scene.run("apply saved").exits(1).says(lack);
+    assert_eq!(scene.writes(), []);
+
+    let scene = scene.with("PM_API_TOKEN_ID", &writer);
+    scene.run("apply saved").exits(0).says("3 changed");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod examine;
 mod limits;
 mod metrics;
 mod provisioning;
+mod recheck;
 mod watch;
 
 use std::sync::Arc;
@@ -96,6 +97,10 @@ impl Runs {
             taken.environment = self.fresh_environment(&plan, submitter).await;
             if let Some(problem) = self.objection(&plan, &taken.environment).await {
                 return Ok(refused(problem));
+            }
+            let diagnostics = self.unmet_privileges(&plan, &taken.environment).await;
+            if !diagnostics.is_empty() {
+                return Ok(pb::Verdict { diagnostics });
             }
         }
         let (stack, state_revision) = (plan.stack.clone(), plan.state_revision);
