@@ -5,6 +5,7 @@
 
 mod answer;
 mod case;
+mod real_bridged;
 mod tool;
 
 use std::path::{Path, PathBuf};

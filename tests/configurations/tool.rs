@@ -36,10 +36,10 @@ pub(super) struct Answer {
     pub(super) complaints: String,
 }
 
-struct Folder<'a> {
+pub(super) struct Folder<'a> {
     tool: &'a Tool,
     root: TempDir,
-    environment: Vec<(String, String)>,
+    pub(super) environment: Vec<(String, String)>,
     is_initialised: bool,
 }
 
@@ -51,14 +51,18 @@ impl Tool {
         }
     }
 
-    /// One answer for each command.
-    pub(super) fn play(&self, case: &Case) -> Vec<Answer> {
-        let mut folder = Folder {
+    pub(super) fn empty_folder(&self) -> Folder<'_> {
+        Folder {
             tool: self,
             root: TempDir::new().unwrap(),
             environment: Vec::new(),
             is_initialised: false,
-        };
+        }
+    }
+
+    /// One answer for each command.
+    pub(super) fn play(&self, case: &Case) -> Vec<Answer> {
+        let mut folder = self.empty_folder();
         let mut answers = Vec::new();
         for step in &case.steps {
             match step {
@@ -71,11 +75,11 @@ impl Tool {
 }
 
 impl Folder<'_> {
-    fn path(&self, relative: &str) -> PathBuf {
+    pub(super) fn path(&self, relative: &str) -> PathBuf {
         self.root.path().join("files").join(relative)
     }
 
-    fn write(&mut self, path: &str, text: &str) {
+    pub(super) fn write(&mut self, path: &str, text: &str) {
         let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
@@ -153,12 +157,12 @@ impl Folder<'_> {
         Ok(())
     }
 
-    fn json(&mut self, arguments: &str) -> Result<Value, String> {
+    pub(super) fn json(&mut self, arguments: &str) -> Result<Value, String> {
         let output = self.run(arguments, "")?;
         serde_json::from_str(&output.stdout).map_err(|error| format!("{error}\n{output}"))
     }
 
-    fn run(&mut self, arguments: &str, input: &str) -> Result<Output, String> {
+    pub(super) fn run(&mut self, arguments: &str, input: &str) -> Result<Output, String> {
         let mut command = match self.tool {
             Tool::Underpin => process::underpin(),
             Tool::OpenTofu { binary, providers } => {

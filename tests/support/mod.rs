@@ -1,6 +1,7 @@
 //! What the tests share. Nothing here knows a particular set of files or a particular world.
 
 pub(crate) mod campaign;
+mod cluster;
 mod deployment;
 pub(crate) mod gateway;
 mod inventory;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, Runtime};
 use underpin_lab::Matcher;
 
+pub(crate) use cluster::Cluster;
 pub(crate) use deployment::Deployment;
 pub(crate) use gateway::{Gateway, answer, signed};
 pub(crate) use inventory::Inventory;
