@@ -95,3 +95,13 @@ fn a_command_does_not_outlive_a_killed_apply() {
         ""
     );
 }
+
+#[test]
+fn an_import_does_not_print_an_id_that_is_a_secret() {
+    let scene = scene("resource \"random_password\" \"it\" { length = 13 }\n");
+    (scene
+        .run("import random_password.it correct-horse")
+        .exits(0))
+    .says("1 imported")
+    .never_says("correct-horse");
+}
