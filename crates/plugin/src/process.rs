@@ -27,6 +27,7 @@ const OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
 /// would stop the group for good, so that kills it too.
 const WATCHDOG: &str =
     "trap 'echo it tried to use the terminal, which a provider cannot >&2; kill -s KILL 0' TTIN TTOU
+echo
 read line
 kill -s KILL 0";
 
@@ -57,8 +58,9 @@ impl Process {
             .env_remove("PLUGIN_MULTIPLEX_GRPC");
         let program = command.as_std().get_program().display().to_string();
         let failed = |cause: String| Error::Start(format!("`{program}` {cause}"));
+        let spawned = Self::spawn(command).await;
         let (process, stdout) =
-            Self::spawn(command).map_err(|error| failed(format!("does not run: {error}")))?;
+            spawned.map_err(|error| failed(format!("does not run: {error}")))?;
         match process.greeting(stdout, patience).await {
             Ok(greeting) => Ok((process, greeting)),
             Err(cause) => {
@@ -68,17 +70,21 @@ impl Process {
         }
     }
 
-    fn spawn(mut command: Command) -> io::Result<(Self, ChildStdout)> {
+    async fn spawn(mut command: Command) -> io::Result<(Self, ChildStdout)> {
         let (reader, writer) = io::pipe()?;
         let stderr = Receiver::from_owned_fd(reader.into())?;
-        let watchdog = Command::new("/bin/sh")
+        let mut watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG])
             .env_clear()
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(Stdio::null())
+            .stdout(Stdio::piped())
             .stderr(writer.try_clone()?)
             .spawn()?;
+        // It prints a line once its traps are set.
+        if let Some(ready) = &mut watchdog.stdout {
+            ready.read_u8().await?;
+        }
         let group = watchdog.id().and_then(|id| i32::try_from(id).ok());
         let mut child = command
             .process_group(group.ok_or(io::ErrorKind::NotFound)?)

@@ -38,6 +38,7 @@ async fn what_is_no_provider_is_refused_with_the_reason() {
             "seq 50000 >&2; printf 'no licence' >&2; exit 3",
             "50000\nno licence",
         ),
+        ("kill -s TTIN 0; sleep 600", "tried to use the terminal"),
         ("exit 3", "before it announced itself (exit status: 3)"),
     ];
     for (text, expected) in cases {
