@@ -69,7 +69,7 @@ pub(crate) fn route_reads(services: &Arc<impl Services>, router: Router) -> Rout
         })
         .on(move |request: pb::FunctionRequest| {
             let services = called.clone();
-            async move { Ok(function(&*services, request).await) }
+            async move { function(&*services, request).await }
         })
 }
 

@@ -175,6 +175,10 @@ impl Connection {
         let imported = self.target.import(type_name, id, config).await;
         let mut object = imported.map_err(|problem| self.secrets.and(config).scrubbed(problem))?;
         self.stamp(&mut object, type_name, config);
+        // An undo would take the files for its prior configuration, though they were never applied.
+        if self.dialect.is_plugin {
+            object.declared = Value::NULL;
+        }
         Ok(object)
     }
 

@@ -6,10 +6,11 @@ use crate::calls::Services;
 use crate::secrets::Secrets;
 use crate::service::{Recent, Service};
 use crate::wire::{self, diagnostic, diagnostics};
-use crate::{Dialect, Executor, Problem, Query, machine, with_machine};
+use crate::{Dialect, Executor, Failure, FailureKind, Problem, Query, machine, with_machine};
 use async_trait::async_trait;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
+use underpin_bus::Refusal;
 use underpin_proto::{self as pb, Plugin};
 use underpin_values::Value;
 
@@ -23,7 +24,8 @@ pub trait Program: Executor {
 
     fn function_names(&self) -> Vec<String>;
 
-    async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, Problem>;
+    /// Only the function's own error is [`FailureKind::Failed`].
+    async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, Failure>;
 
     /// What is wrong with a block, whatever the settings. It may hold unknown values.
     async fn validate(&self, block: &Query, is_data: bool) -> Vec<Problem>;
@@ -114,22 +116,27 @@ pub(crate) async fn schemas(
     }
 }
 
+/// A program that cannot answer is a refusal, so that `try` does not take it for a result.
 pub(crate) async fn function(
     services: &impl Services,
     request: pb::FunctionRequest,
-) -> pb::FunctionReply {
-    let call = async {
-        let arguments = request.arguments.iter().map(Value::try_from);
-        let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
-        let program = loaded(services, request.plugin).await?.program;
-        let result = program.call_function(&request.name, &arguments).await;
-        result.map_err(|problem| problem.without_secrets_of(&Value::tuple(arguments)))
-    };
-    let result = call.await;
-    pb::FunctionReply {
-        result: result.as_ref().ok().map(Into::into),
-        problem: result.err().map(|problem| diagnostic(problem, "")),
+) -> Result<pb::FunctionReply, Refusal> {
+    let arguments = request.arguments.iter().map(Value::try_from);
+    let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+    let loaded = loaded(services, request.plugin).await;
+    let program = loaded.map_err(Problem::from)?.program;
+    let mut reply = pb::FunctionReply::default();
+    match program.call_function(&request.name, &arguments).await {
+        Ok(result) => reply.result = Some((&result).into()),
+        Err(Failure { kind, problem }) => {
+            let problem = problem.without_secrets_of(&Value::tuple(arguments));
+            if kind != FailureKind::Failed {
+                return Err(problem.into());
+            }
+            reply.problem = Some(diagnostic(problem, ""));
+        }
     }
+    Ok(reply)
 }
 
 pub(crate) async fn check_blocks(

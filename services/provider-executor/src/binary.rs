@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Mutex;
 use underpin_executor::{
-    Comparison, Dialect, Executor, LoadError, Machine, Plugin, Problem, Program, Query, Settings,
-    Subject, Target, async_trait,
+    Comparison, Dialect, Executor, Failure, LoadError, Machine, Plugin, Problem, Program, Query,
+    Settings, Subject, Target, async_trait,
 };
 use underpin_plugin::{Provider, Schemas, TypeSchema};
 use underpin_proto::PROVIDER_EXECUTOR;
@@ -146,9 +146,10 @@ impl Program for Loaded {
         self.0.schemas().functions.keys().cloned().collect()
     }
 
-    async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, Problem> {
-        let result = self.0.any().await?.call_function(name, arguments).await;
-        result.map_err(|error| self.0.secrets.scrub(problems::one(error)))
+    async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, Failure> {
+        let provider = self.0.any().await.map_err(Failure::transient)?;
+        let result = provider.call_function(name, arguments).await;
+        result.map_err(|error| self.0.secrets.scrub_failure(problems::failure(error)))
     }
 
     async fn validate(&self, block: &Query, is_data: bool) -> Vec<Problem> {

@@ -2,7 +2,7 @@
 
 use crate::differences::Sides;
 use crate::problems;
-use crate::run::Approved;
+use crate::run::{self, Approved};
 use crate::snapshot::Kind;
 use underpin_executor::{
     Action, Claim, Comparison, Object, Operation, Presence, Problem, Subject, Work,
@@ -105,7 +105,7 @@ impl Plan<'_> {
         }
         if matches!(self.comparison.action, Action::Create | Action::Replace) {
             let planned = self.heed(provider.plan(name, None, config).await?);
-            self.offer(Operation::Create, planned.state.value);
+            self.offer(Work::new(Operation::Create), planned.state.value);
             let claim = self.claim("").partial();
             self.comparison.wanted.push(claim);
         }
@@ -137,14 +137,23 @@ impl Plan<'_> {
             } else if is_same {
                 Action::None
             } else {
-                self.offer(Operation::Update, planned.state.value);
+                self.offer(self.update(stored, config), planned.state.value);
                 Action::Update
             },
         )
     }
 
-    fn offer(&mut self, operation: Operation, planned: Value) {
-        let work = Work::new(operation).with_detail(&Approved::new(&planned));
+    fn update(&self, stored: &Object, config: &Value) -> Work {
+        let work = Work::new(Operation::Update);
+        let Some(name) = run::unread(stored, config, &self.subject.ignored) else {
+            return work;
+        };
+        work.irreversible(format!("its import found no `{name}` to go back to"))
+            .before_commit()
+    }
+
+    fn offer(&mut self, work: Work, planned: Value) {
+        let work = work.with_detail(&Approved::new(&planned));
         self.comparison.work.push(work);
         self.comparison.planned = planned;
     }

@@ -8,8 +8,8 @@ use futures::future::join_all;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::{Mutex, Semaphore};
 use underpin_executor::{
-    Comparison, Failure, Inherited, Job, Object, Outcome, Problem, Query, Recognition, Session,
-    Subject, Target, Task, Tombstone, async_trait,
+    Comparison, Inherited, Job, Object, Outcome, Problem, Query, Recognition, Session, Subject,
+    Target, Task, Tombstone, async_trait,
 };
 use underpin_plugin::{Error, Provider};
 use underpin_values::{Path, Value};
@@ -137,7 +137,7 @@ impl Configured {
             secrets: &secrets,
         };
         let outcome = step.run(job.operation, job.undo).await;
-        outcome.map_err(|failure| Failure::new(failure.kind, secrets.scrub(failure.problem)))
+        outcome.map_err(|failure| secrets.scrub_failure(failure))
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::snapshot::Kind;
 use underpin_executor::Ignored;
 use underpin_plugin::{Error, Planned, Reply, State};
-use underpin_values::{Nesting, Path, Schema, Type, Value};
+use underpin_values::{Path, Schema, Type, Value};
 
 /// A planned update, and the configuration that its apply must be given.
 pub(crate) struct Change {
@@ -59,9 +59,7 @@ pub(crate) fn arguments(schema: &Schema, body: &Value) -> Value {
         let name = step.name().unwrap_or_default();
         match (schema.attributes.get(name), schema.blocks.get(name)) {
             (Some(it), _) if !it.optional && !it.required => Value::null(it.ty.without_optional()),
-            (_, Some(it)) if matches!(it.nesting, Nesting::Single | Nesting::Group) => {
-                arguments(&it.schema, member)
-            }
+            (_, Some(it)) if it.nesting.is_one() => arguments(&it.schema, member),
             (_, Some(it)) => member.map_members(|_, body| arguments(&it.schema, body)),
             _ => member.clone(),
         }

@@ -48,8 +48,8 @@ pub(crate) fn one(error: Error) -> Problem {
     merged.unwrap_or_else(|| Problem::error("the provider failed, and gave no reason"))
 }
 
-/// For a call that writes. None is retried: providers do that themselves.
-pub(crate) fn of_write(error: Error) -> Failure {
+/// None is retried: providers do that themselves.
+pub(crate) fn failure(error: Error) -> Failure {
     let kind = match error.is_in_doubt() {
         true => FailureKind::InDoubt,
         false => FailureKind::Failed,
@@ -82,6 +82,10 @@ impl Secrets {
             |block: &Value| schema.map_or_else(|| block.clone(), |it| it.mark_sensitive(block));
         let blocks = blocks.into_iter().map(mark);
         Self(self.0.iter().cloned().chain(blocks).collect())
+    }
+
+    pub(crate) fn scrub_failure(&self, failure: Failure) -> Failure {
+        Failure::new(failure.kind, self.scrub(failure.problem))
     }
 
     pub(crate) fn scrub(&self, problem: Problem) -> Problem {

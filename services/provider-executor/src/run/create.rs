@@ -52,7 +52,8 @@ impl Step<'_> {
         match self.task.saved()? {
             None | Some(Progress::Failed(Before::Unknown, None)) => {}
             Some(Progress::Made(Before::Taken, _) | Progress::Failed(Before::Taken, _)) => {
-                return Ok(Done::gone().summary("it existed before the run, and is left alone"));
+                return Ok(Done::gone()
+                    .summary("nothing: the object is not this run's, and is left alone"));
             }
             Some(Progress::Made(_, ours) | Progress::Failed(_, Some(ours))) => {
                 self.remove_if_there(&self.kind.restore(ours).await?)
@@ -83,8 +84,12 @@ impl Step<'_> {
         match self.apply(None, &planned, &task.config).await? {
             Ended::Well(made) => self.record(before, &made).await,
             Ended::Badly(problem, partial) => {
-                let is_taken =
-                    matches!(before, Before::Taken) || identity::says_taken(kind.name, &problem);
+                let is_taken = match (&before, &partial) {
+                    (Before::Taken, _) => true,
+                    // It is ours, so whatever was taken is some part of it.
+                    (Before::Vacant(_), Some(_)) => false,
+                    _ => identity::says_taken(kind.name, &problem),
+                };
                 let (before, problem) = match is_taken {
                     true => (Before::Taken, self.offer_import(problem, id.as_deref())),
                     false => (before, problem),

@@ -3,6 +3,8 @@
 mod create;
 mod update;
 
+pub(crate) use update::unread;
+
 use crate::problems::{self, Secrets};
 use crate::snapshot::Kind;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -85,7 +87,7 @@ impl Step<'_> {
     async fn remove(&self, state: &State) -> Result<(), Failure> {
         self.task.before_write().await?;
         let applied = self.kind.provider.delete(self.kind.name, state).await;
-        let applied = applied.map_err(problems::of_write)?;
+        let applied = applied.map_err(problems::failure)?;
         if applied.failed() {
             return Err(problems::one(Error::Refused(applied.diagnostics)).into());
         }
@@ -126,7 +128,7 @@ impl Step<'_> {
         let applied = provider.apply(name, prior, &planned.state, config).await;
         let applied = match applied {
             Ok(applied) => applied,
-            Err(error) if error.is_in_doubt() => return Err(problems::of_write(error)),
+            Err(error) if error.is_in_doubt() => return Err(problems::failure(error)),
             Err(error) => return Ok(Ended::Badly(problems::one(error), None)),
         };
         let has_failed = applied.failed();

@@ -5,9 +5,9 @@ use crate::ignore::{Change, arguments};
 use crate::problems;
 use crate::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
-use underpin_executor::{Failure, Ignored, Outcome, Problem};
+use underpin_executor::{Failure, Ignored, Object, Outcome, Problem};
 use underpin_plugin::{State, departures};
-use underpin_values::{Schema, Value};
+use underpin_values::{Path, Schema, Value};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,6 +71,14 @@ impl Step<'_> {
             // The update was to change what the provider finds it by, and did not.
             None => self.read(&before).await?.ok_or_else(vanished)?,
         };
+        if live.value.same_data(&before.value) {
+            return self.done(&live);
+        }
+        if let Some(name) = unread(stored, &task.config, &task.ignored) {
+            let summary = format!("this cannot be restored: its import found no `{name}`");
+            let hint = "restore it by hand if need be, and end the run with `underpin run keep`";
+            return Err(Problem::error(summary).hint(hint).into());
+        }
         let schema = kind.schema.body();
         let declared = match stored.declared.is_null() {
             true => arguments(&schema, &before.value),
@@ -114,6 +122,20 @@ impl Step<'_> {
     }
 }
 
+/// An argument that the first update of an imported object sets, and that the import may have been
+/// unable to read. To unset it again could wipe what the object had, as with a release's values.
+pub(crate) fn unread<'a>(stored: &Object, config: &'a Value, ignored: &Ignored) -> Option<&'a str> {
+    let is_unread = |(name, value): &(&String, &Value)| {
+        // An absent block is an empty collection.
+        let is_set = !value.is_null() && value.as_elements().is_none_or(|it| !it.is_empty());
+        // Providers keep this block for themselves.
+        let matters = *name != "timeouts" && !ignored.covers(&Path::attribute(*name));
+        is_set && matters && stored.attributes.get(name).is_null()
+    };
+    let (name, _) = config.entries().iter().find(is_unread)?;
+    stored.declared.is_null().then_some(name)
+}
+
 fn vanished() -> Problem {
     Problem::error("this has disappeared since the plan").hint("plan again once the run has ended")
 }
@@ -127,10 +149,10 @@ fn filled(planned: &Value, prior: &Value) -> Value {
 }
 
 /// The prior configuration, corrected where its `trial` plan would not give the object as it was
-/// `before`: after drift or an import, or where leaving an argument out keeps its new value.
+/// `before`: after drift, or where leaving an argument out keeps its new value.
 ///
 /// The configuration is preferred, since state may hold only the hash of an argument. And it stands
-/// where state has nothing, as for all that an import cannot read.
+/// where state has nothing.
 fn restoring(schema: &Schema, declared: &Value, trial: &Value, before: &Value) -> Value {
     let (trial, before) = (arguments(schema, trial), arguments(schema, before));
     let is_missed = |(name, was): &(&String, &Value)| {
@@ -147,6 +169,18 @@ mod tests {
     use super::*;
     use serde_json::json;
     use underpin_values::Type;
+
+    #[test]
+    fn only_an_import_leaves_arguments_unread() {
+        let config = Value::from_json(&json!({"chart": "web", "rule": [], "values": ["a: 1"]}));
+        let mut stored = Object::new(Value::from_json(&json!({"chart": "web", "values": null})));
+        assert_eq!(
+            unread(&stored, &config, &Ignored::default()),
+            Some("values")
+        );
+        stored.declared = config.without("values");
+        assert_eq!(unread(&stored, &config, &Ignored::default()), None);
+    }
 
     #[test]
     fn the_prior_configuration_is_corrected_only_where_it_would_miss() {
