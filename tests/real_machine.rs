@@ -172,7 +172,7 @@ fn a_command_that_was_cut_off_runs_again_only_on_request_and_only_for_an_admin()
 }
 
 /// Has the gateway plan its stored files.
-fn plan_unattended(gateway: &Gateway) -> Value {
+pub(crate) fn plan_unattended(gateway: &Gateway) -> Value {
     let receipt = gateway.post(&format!("{STACK}/plans"), &json!({}));
     once_made(gateway, &receipt["plan"])
 }

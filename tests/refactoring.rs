@@ -484,7 +484,7 @@ fn the_console_needs_neither_files_nor_values() {
 }
 
 #[test]
-fn an_unsupported_provider_hides_no_other_mistake() {
+fn a_missing_provider_hides_no_other_mistake() {
     let scene = files(
         "resource \"talos_machine_secrets\" \"a\" {}\n\
          data \"talos_client_configuration\" \"b\" {}\n\
@@ -492,7 +492,7 @@ fn an_unsupported_provider_hides_no_other_mistake() {
     );
     (scene.run("validate").exits(1))
         .says("`talos_machine_secrets`")
-        .says("`talos_client_configuration`")
-        .says("main.tf:2")
+        .says("`data.talos_client_configuration`")
+        .says("main.tf:1")
         .says("typo");
 }

@@ -41,6 +41,8 @@ struct Ledger {
     silence: Option<String>,
     /// The silence is the submitter's choice, and says itself what to do.
     was_refused: bool,
+    /// The silence is that of a provider's program.
+    lacks_program: bool,
 }
 
 impl Bundle {
@@ -90,11 +92,19 @@ impl Bundle {
         let Some(cause) = &ledger.silence else {
             return Ok(());
         };
-        let problem = pb::Diagnostic::error("the files cannot be read").with_detail(cause);
+        let summary = match ledger.lacks_program {
+            true => "a provider's own program cannot be used",
+            false => "the files cannot be read",
+        };
+        let problem = pb::Diagnostic::error(summary).with_detail(cause);
         if ledger.was_refused {
             return Err(problem);
         }
-        Err(problem.with_hint("run the command again from the folder that holds them"))
+        Err(problem.with_hint("run the command again from the folder that holds the files"))
+    }
+
+    pub(crate) fn lacks_program(&self) -> bool {
+        self.ledger().lacks_program
     }
 
     pub(crate) async fn environment(
@@ -177,17 +187,19 @@ impl Bundle {
         }
         let kind = match &question.kind {
             Some(question::Kind::Schemas(request)) => {
-                answer::Kind::Schemas(self.find_schemas(request).await?)
+                self.find_schemas(request).await.map(answer::Kind::Schemas)
             }
-            Some(question::Kind::Function(call)) => {
-                answer::Kind::Function(self.call_program(call.plugin.as_ref(), call).await?)
-            }
+            Some(question::Kind::Function(call)) => self
+                .call_program(call.plugin.as_ref(), call)
+                .await
+                .map(answer::Kind::Function),
             _ => {
                 let answer = self.call_submitter(question).await;
                 return answer.map_err(|error| self.unanswered(error));
             }
         };
-        Ok(pb::Answer { kind: Some(kind) })
+        self.ledger().lacks_program |= kind.is_err();
+        Ok(pb::Answer { kind: Some(kind?) })
     }
 
     async fn call_submitter<C: pb::Call>(&self, request: &C) -> Result<C::Reply, CallError> {

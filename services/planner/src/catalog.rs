@@ -17,8 +17,8 @@ use underpin_values::Schema;
 use crate::bundle::Bundle;
 use crate::{Options, diagnostics};
 use bridged::Bridge;
-pub(crate) use bridged::Precedent;
 pub use bridged::bridged;
+pub(crate) use bridged::{Precedent, name_programs};
 pub(crate) use choice::speaks_for;
 
 /// Executors are asked afresh for each evaluation, so that one can be upgraded on its own.

@@ -17,7 +17,7 @@ use underpin_values::Value;
 
 use crate::Planner;
 use crate::bundle::Bundle;
-use crate::catalog::{Dialect, Dialects, Precedent};
+use crate::catalog::{Dialect, Dialects, Precedent, name_programs};
 use crate::diagnostics::{self, any_error, from_language};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,9 +80,9 @@ impl Files {
             Stage::Console => Configuration::load_or_empty,
             Stage::Plan | Stage::Apply => Configuration::load,
         };
-        let configuration = blocking(&bundle, move || load(&*host))
-            .await?
-            .map_err(from_language)?;
+        let stored: Vec<_> = precedent.with_programs().cloned().collect();
+        let read = move || load(&*host).inspect(|it| name_programs(it, &stored, &host));
+        let configuration = blocking(&bundle, read).await?.map_err(from_language)?;
         let dialects = planner
             .catalog
             .choose(&configuration, precedent, &bundle)

@@ -228,7 +228,13 @@ impl Body {
         };
         for argument in &self.arguments {
             match may_be_blocks(argument).then(|| as_blocks(argument)) {
-                Some(Some(blocks)) => body.blocks.extend(blocks),
+                // For an attribute that may be written as blocks, empty is not the same as unset.
+                Some(Some(blocks))
+                    if !blocks.is_empty()
+                        || !schema.attributes.contains_key(&argument.name.text) =>
+                {
+                    body.blocks.extend(blocks)
+                }
                 _ => body.arguments.push(argument.clone()),
             }
         }

@@ -41,6 +41,7 @@ fn told(push: &Push, question: Question) -> String {
         Ok(answer::Kind::Missing(_)) => "missing".to_owned(),
         Ok(answer::Kind::Found(_)) => "found".to_owned(),
         Ok(answer::Kind::Text(text) | answer::Kind::Error(text)) | Err(text) => text,
+        Ok(answer::Kind::Schemas(_) | answer::Kind::Function(_)) => panic!("it hosts no provider"),
     }
 }
 

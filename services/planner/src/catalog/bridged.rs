@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures::future::join_all;
 use underpin_language::{
-    self as language, Configuration, Mode, ProviderRequirement, ProviderSource,
+    self as language, Configuration, LockFile, Mode, ProviderRequirement, ProviderSource,
 };
 use underpin_proto as pb;
 
@@ -101,6 +101,10 @@ impl Precedent {
         }
     }
 
+    pub(crate) fn with_programs(&self) -> impl Iterator<Item = &ProviderSource> {
+        self.bridged.keys().chain(self.frozen.keys())
+    }
+
     /// Whether the provider's program runs all of its types that are in use. A native dialect then
     /// has no say in its version or its settings.
     pub(super) fn bridges_all(
@@ -127,14 +131,12 @@ impl Dialects {
         bundle: &Bundle,
     ) -> Result<(), pb::Diagnostic> {
         let required = configuration.providers().iter().map(|it| &it.source);
-        let stored = precedent.bridged.keys().chain(precedent.frozen.keys());
         let sources: BTreeSet<_> = required
-            .chain(stored)
+            .chain(precedent.with_programs())
             .filter(|it| !is_built_in(it))
             .collect();
         let mut loads = Vec::new();
         for source in sources {
-            bundle.require(plugin(configuration, source));
             let native = offered(offers.iter().map(|(_, it)| it), source);
             let wanted = match bundle.stage {
                 Stage::Apply => precedent.bridged.get(source).cloned().unwrap_or_default(),
@@ -148,7 +150,10 @@ impl Dialects {
         }
         for (source, loaded, wanted, native) in join_all(loads).await {
             bundle.check_complete()?;
-            let loaded = loaded.map_err(pb::Diagnostic::error)?;
+            let mut loaded = loaded.map_err(pb::Diagnostic::error)?;
+            if configuration.types_of(source).is_disjoint(&wanted) {
+                explain_leftovers(&mut loaded.reply, &wanted);
+            }
             if let Some(dialect) = self.chosen.get_mut(source) {
                 (dialect.resources)
                     .retain(|name, _| !wanted.contains(&(Mode::Managed, name.clone())));
@@ -205,21 +210,41 @@ impl Dialects {
     }
 }
 
-fn plugin(configuration: &Configuration, source: &ProviderSource) -> pb::Plugin {
-    let mut plugin = pb::Plugin {
-        source: source.to_string(),
-        ..Default::default()
-    };
-    if let Some(required) = configuration
+/// Tells the bundle which program each provider means. Call this only from a blocking thread.
+pub(crate) fn name_programs(
+    configuration: &Configuration,
+    stored: &[ProviderSource],
+    bundle: &Bundle,
+) {
+    for required in configuration
         .providers()
         .iter()
-        .find(|it| it.source == *source)
+        .filter(|it| !is_built_in(&it.source))
     {
-        plugin.constraints = required.constraints.to_string();
-        plugin.version = (required.locked.as_ref().map(ToString::to_string)).unwrap_or_default();
-        plugin.hashes = required.hashes().to_vec();
+        bundle.require(pb::Plugin {
+            source: required.source.to_string(),
+            constraints: required.constraints.to_string(),
+            version: (required.locked.as_ref().map(ToString::to_string)).unwrap_or_default(),
+            hashes: required.hashes().to_vec(),
+        });
     }
-    plugin
+    // The lock file also binds a provider that only state still names.
+    for source in stored {
+        let file = LockFile::read(bundle).ok();
+        let locks = || {
+            file.iter()
+                .flat_map(LockFile::locks)
+                .filter(|it| it.is_of(source))
+        };
+        let version = locks().map(|it| &it.version).max();
+        let of_version = locks().filter(|it| Some(&it.version) == version);
+        bundle.require(pb::Plugin {
+            source: source.to_string(),
+            constraints: String::new(),
+            version: version.map(ToString::to_string).unwrap_or_default(),
+            hashes: of_version.flat_map(|it| it.hashes.clone()).collect(),
+        });
+    }
 }
 
 async fn load(bundle: &Bundle, source: &ProviderSource, types: &Types) -> Result<Loaded, String> {
@@ -239,6 +264,18 @@ pub(super) fn namesake<'a>(source: &ProviderSource, offers: &'a [Offer]) -> Opti
     let known = offers.iter().filter_map(|(_, it)| it.sources.first());
     let alike = known.filter(|known| known.rsplit('/').next() == name);
     alike.min().map(String::as_str)
+}
+
+/// `init` reads no state, and so does not install what only state needs.
+fn explain_leftovers(reply: &mut pb::SchemasReply, stored: &Types) {
+    if let (Some(problem), Some((_, name))) = (&mut reply.problem, stored.first())
+        && reply.not_installed
+        && !reply.is_lent
+    {
+        problem.hint = format!(
+            "state still holds a `{name}`: put its block back while you run `underpin init`"
+        );
+    }
 }
 
 fn still_frozen(problem: &pb::Diagnostic) -> pb::Diagnostic {

@@ -77,7 +77,12 @@ fn entry(
 ) -> Result<pb::plan::Entry, pb::Diagnostic> {
     let mut differences = finding.differences.clone();
     if finding.change.action() == Action::Create && differences.is_empty() {
+        let is_bridged = (finding.change.after.as_ref()).is_some_and(pb::Resource::is_bridged);
         for (step, argument) in finding.arguments.steps() {
+            // Only the provider knows of secrets inside an attribute, and marks them in its plan.
+            let planned = finding.attributes.get(step.name().unwrap_or_default());
+            let hides_more = is_bridged && !argument.is_null() && planned.contains_sensitive();
+            let argument = if hides_more { planned } else { argument };
             spell_out(&Path::new().join(step), argument, &mut differences);
         }
     }

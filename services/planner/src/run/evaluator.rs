@@ -165,10 +165,11 @@ impl Worker {
         events
     }
 
-    /// A key or script that only the submitter can read is no reason to undo the work so far.
+    /// A key, a script or a provider that only the submitter has is no reason to undo the work so far.
     fn failure(&self, problems: Problems) -> Event {
-        let is_unattended = self.evaluation.files().bundle.check_complete().is_err();
-        match is_unattended && !self.unprepared.is_empty() {
+        let bundle = &self.evaluation.files().bundle;
+        let is_unattended = bundle.check_complete().is_err();
+        match is_unattended && !self.unprepared.is_empty() || bundle.lacks_program() {
             true => Event::Stalled(problems),
             false => Event::Failed(problems),
         }

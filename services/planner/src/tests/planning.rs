@@ -392,7 +392,7 @@ async fn the_lock_and_then_the_constraints_pick_the_dialect() {
 #[tokio::test]
 async fn a_provider_is_not_bridged_while_an_executor_is_away() {
     let world = World::among(&["model"], Duration::ZERO).await;
-    assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"Error: a provider's own program needs a user's machine, and the deployment does not lend its own (line 1)");
+    assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"Error: not installed (line 1)");
     let world = World::among(&["absent", "model"], Duration::ZERO).await;
     assert_snapshot!(world.validate(r#"resource "other_thing" "a" {}"#).await, @"Error: the `absent` executor did not answer");
 }

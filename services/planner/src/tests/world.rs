@@ -21,6 +21,9 @@ pub(super) struct Outside {
     pub(super) state: pb::State,
     pub(super) open_run: Vec<pb::Record>,
     pub(super) model: Model,
+    /// The provider's own program, which the submitter hosts if it is set.
+    pub(super) program: Option<pb::Dialect>,
+    pub(super) loads: Vec<pb::SchemasRequest>,
 }
 
 pub(super) struct World {
@@ -48,6 +51,23 @@ impl Outside {
             _ => answer::Kind::Text("/somewhere".to_owned()),
         };
         pb::Answer { kind: Some(kind) }
+    }
+
+    fn load(&mut self, request: pb::SchemasRequest) -> pb::SchemasReply {
+        let mut dialect = self.program.clone();
+        if let Some(dialect) = &mut dialect {
+            (dialect.resources).retain(|name, _| request.resources.contains(name));
+        }
+        self.loads.push(request);
+        pb::SchemasReply {
+            problem: dialect
+                .is_none()
+                .then(|| pb::Diagnostic::error("not installed")),
+            not_installed: dialect.is_none(),
+            version: "2.5.0".to_owned(),
+            dialect,
+            ..Default::default()
+        }
     }
 
     fn store(&mut self, change: pb::StateChange) {
@@ -90,6 +110,10 @@ impl World {
         let submitter = bus.new_callback();
         let files = on(Router::new(), &outside, |outside, question| {
             outside.answer(&question)
+        });
+        let files = on(files, &outside, |outside, request| outside.load(request));
+        let files = on(files, &outside, |outside, request| {
+            outside.model.compare(&request)
         });
         let store = on(Router::new(), &outside, |outside, _: pb::LoadRequest| {
             outside.state.clone()
