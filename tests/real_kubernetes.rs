@@ -17,6 +17,7 @@ const WHOLE_STACK: [&str; 6] = [
     "secret shop/sh.helm.release.v1.shop.v1",
 ];
 const NOTHING: [&str; 0] = [];
+/// Only the provider's schema says that it is a secret.
 const PASSWORD: &str = "hush-hush";
 /// The API server refuses a config map in a namespace that it does not have.
 const FAILING_LAST_STEP: &str = "-var receipt_namespace=nowhere";
@@ -96,6 +97,22 @@ fn a_release_that_fails_halfway_is_removed_too() {
         .says("a valid config key")
         .says("rolled back")
         .never_says(PASSWORD);
+    assert_eq!(cluster.names(), NOTHING);
+    assert_no_trace(&scene);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes API server and the providers"]
+fn a_release_whose_create_is_cut_off_is_found_and_removed() {
+    let (scene, cluster) = stack();
+    // Helm waits for the pod, which nothing here will ever run.
+    let mut apply = scene.start_apply("-var pod=true");
+    apply.wait_for("the pod exists", || {
+        cluster.objects().contains_key("pod shop/web")
+    });
+    apply.kill();
+
+    scene.run("run rollback").exits(0);
     assert_eq!(cluster.names(), NOTHING);
     assert_no_trace(&scene);
 }

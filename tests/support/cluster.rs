@@ -13,10 +13,11 @@ use super::{RUNTIME, http_client, send, setting};
 
 const NAMESPACES: &str = "api/v1/namespaces";
 const STORAGE_CLASSES: &str = "apis/storage.k8s.io/v1/storageclasses";
-const COLLECTIONS: [(&str, &str); 4] = [
+const COLLECTIONS: [(&str, &str); 5] = [
     ("namespace", NAMESPACES),
     ("class", STORAGE_CLASSES),
     ("map", "api/v1/configmaps"),
+    ("pod", "api/v1/pods"),
     ("secret", "api/v1/secrets"),
 ];
 
