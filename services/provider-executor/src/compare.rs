@@ -145,10 +145,10 @@ impl Plan<'_> {
 
     fn update(&self, stored: &Object, config: &Value) -> Work {
         let work = Work::new(Operation::Update);
-        let Some(name) = run::unread(stored, config, &self.subject.ignored) else {
+        let Some(name) = run::unread(self.kind.name, stored, config, &self.subject.ignored) else {
             return work;
         };
-        work.irreversible(format!("its import found no `{name}` to go back to"))
+        work.irreversible(format!("its import found no usable `{name}` to go back to"))
             .before_commit()
     }
 

@@ -53,6 +53,12 @@ fn text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
+/// Whether an import gives this argument a value that no configuration could use.
+pub(crate) fn is_misread(kind: &str, argument: &str) -> bool {
+    // It gives the chart's own name, and not where the chart came from.
+    (kind, argument) == (HELM_RELEASE, "chart")
+}
+
 /// Whether a create failed because its object is there already.
 pub(crate) fn says_taken(kind: &str, refusal: &Problem) -> bool {
     let said = refusal.to_string().to_lowercase();

@@ -2,8 +2,8 @@
 
 use super::{Ended, Step};
 use crate::ignore::{Change, arguments};
-use crate::problems;
 use crate::snapshot::Snapshot;
+use crate::{identity, problems};
 use serde::{Deserialize, Serialize};
 use underpin_executor::{Failure, Ignored, Object, Outcome, Problem};
 use underpin_plugin::{State, departures};
@@ -74,8 +74,8 @@ impl Step<'_> {
         if live.value.same_data(&before.value) {
             return self.done(&live);
         }
-        if let Some(name) = unread(stored, &task.config, &task.ignored) {
-            let summary = format!("this cannot be restored: its import found no `{name}`");
+        if let Some(name) = unread(kind.name, stored, &task.config, &task.ignored) {
+            let summary = format!("this cannot be restored: its import found no usable `{name}`");
             let hint = "restore it by hand if need be, and end the run with `underpin run keep`";
             return Err(Problem::error(summary).hint(hint).into());
         }
@@ -124,13 +124,19 @@ impl Step<'_> {
 
 /// An argument that the first update of an imported object sets, and that the import may have been
 /// unable to read. To unset it again could wipe what the object had, as with a release's values.
-pub(crate) fn unread<'a>(stored: &Object, config: &'a Value, ignored: &Ignored) -> Option<&'a str> {
+pub(crate) fn unread<'a>(
+    kind: &str,
+    stored: &Object,
+    config: &'a Value,
+    ignored: &Ignored,
+) -> Option<&'a str> {
     let is_unread = |(name, value): &(&String, &Value)| {
         // An absent block is an empty collection.
         let is_set = !value.is_null() && value.as_elements().is_none_or(|it| !it.is_empty());
         // Providers keep this block for themselves.
         let matters = *name != "timeouts" && !ignored.covers(&Path::attribute(*name));
-        is_set && matters && stored.attributes.get(name).is_null()
+        let is_lost = stored.attributes.get(name).is_null() || identity::is_misread(kind, name);
+        is_set && matters && is_lost
     };
     let (name, _) = config.entries().iter().find(is_unread)?;
     stored.declared.is_null().then_some(name)
@@ -175,11 +181,13 @@ mod tests {
         let config = Value::from_json(&json!({"chart": "web", "rule": [], "values": ["a: 1"]}));
         let mut stored = Object::new(Value::from_json(&json!({"chart": "web", "values": null})));
         assert_eq!(
-            unread(&stored, &config, &Ignored::default()),
+            unread("a_b", &stored, &config, &Ignored::default()),
             Some("values")
         );
+        let release = unread("helm_release", &stored, &config, &Ignored::default());
+        assert_eq!(release, Some("chart"));
         stored.declared = config.without("values");
-        assert_eq!(unread(&stored, &config, &Ignored::default()), None);
+        assert_eq!(unread("a_b", &stored, &config, &Ignored::default()), None);
     }
 
     #[test]
