@@ -130,6 +130,23 @@ fn another_planner_finishes_a_bridged_run_on_the_submitters_machine() {
 
 #[test]
 #[ignore = "needs provider binaries and a NATS server"]
+fn a_run_pauses_for_a_function_whose_machine_has_gone() {
+    let deployment = Deployment::start(&[]);
+    let files = r#"resource "time_static" "start" { depends_on = [proxmox_vm_qemu.web] }
+                   output "is_utc" {
+                     value = provider::time::rfc3339_parse(time_static.start.rfc3339).unix == time_static.start.unix
+                   }"#;
+    let scene = installed(beside_vms(&format!("{TIME}{files}"))).on(&deployment);
+    let clone = scene.inject(writes_to("/clone$"), Effect::HoldTask);
+    scene.apply_until("", &clone).kill();
+    clone.release();
+    wait_until("the pause", || scene.run("run list").contains("paused"));
+    scene.run("run resume").exits(0);
+    scene.run("output is_utc").exits(0).says("true");
+}
+
+#[test]
+#[ignore = "needs provider binaries and a NATS server"]
 fn an_unattended_run_is_refused_without_the_provider_executor() {
     let scene = with_both();
     let unlimited = ("UNDERPIN_GATEWAY_REQUESTS_PER_MINUTE", "1000000");
