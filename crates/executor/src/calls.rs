@@ -17,6 +17,7 @@ macro_rules! answer {
             let services = services.clone();
             async move {
                 let reply = $handler(&*services, request).await;
+                #[allow(clippy::needless_update, reason = "some replies have no other field")]
                 Ok(reply.unwrap_or_else(|problem| pb::$reply {
                     diagnostics: diagnostics([problem], ""),
                     ..Default::default()

@@ -16,6 +16,7 @@ use crate::configuration::Folder;
 #[allow(dead_code)]
 #[path = "../../../services/gateway/src/schedule/cron.rs"]
 mod cron;
+#[allow(dead_code)]
 #[path = "../../../services/proxmox-executor/src/model/kind.rs"]
 mod kind;
 #[allow(dead_code)]

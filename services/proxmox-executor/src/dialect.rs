@@ -11,8 +11,14 @@ use crate::telmate::Telmate;
 /// Lists the names that a VM may take although another guest has them.
 pub(crate) const NAMESAKES: &str = "UNDERPIN_PROXMOX_NAMESAKES";
 
-pub(crate) const ALL: &[&dyn Vocabulary] = &[&Telmate::TWO_EARLY, &Telmate::TWO, &Telmate::THREE_EARLY,
-    &Telmate::THREE_MIDDLE, &Telmate::THREE, &Bpg];
+pub(crate) const ALL: &[&dyn Vocabulary] = &[
+    &Telmate::TWO_EARLY,
+    &Telmate::TWO,
+    &Telmate::THREE_EARLY,
+    &Telmate::THREE_MIDDLE,
+    &Telmate::THREE,
+    &Bpg,
+];
 
 /// One provider's way to write a VM, over a range of its versions.
 pub(crate) trait Vocabulary: Send + Sync {

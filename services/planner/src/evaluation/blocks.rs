@@ -50,6 +50,6 @@ fn item(block: &Instance) -> Item {
 fn placed(mut diagnostic: pb::Diagnostic, blocks: &[&Instance]) -> pb::Diagnostic {
     let argument = (diagnostic.argument.as_ref()).and_then(|path| Path::try_from(path).ok());
     let block = (blocks.iter()).find(|block| block.address.to_string() == diagnostic.address);
-    diagnostic.location = block.map(|block| locate(block, &argument.unwrap_or_else(Path::new)));
+    diagnostic.location = block.map(|block| locate(block, &argument.unwrap_or_default()));
     diagnostic
 }

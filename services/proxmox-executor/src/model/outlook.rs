@@ -30,11 +30,11 @@ impl Outlook<'_> {
         let unforeseen = || Value::unknown(setting.written.ty());
         let actual = self.live.map(|live| field.read(live));
         let present = |actual: Option<&str>| setting.present(actual.or(field.server_default()));
-        let is_comparable = !matches!(field, Field::Node | Field::Power)
-            && !field.is_key(PASSWORD)
-            && !(field.is_key("bootdisk") && self.spec.has_boot_order());
+        let is_incomparable = matches!(field, Field::Node | Field::Power)
+            || field.is_key(PASSWORD)
+            || field.is_key("bootdisk") && self.spec.has_boot_order();
         match (&setting.declared, change, actual) {
-            (Some(_), _, _) if !is_comparable => setting.written.clone(),
+            (Some(_), _, _) if is_incomparable => setting.written.clone(),
             (Some(want), None, Some(actual))
                 if !field.satisfies(actual.as_deref(), want.text()) =>
             {

@@ -61,7 +61,7 @@ async fn sweep(kind: &str, before: Option<Json>, after: Option<Json>) {
                         let when = Matcher::writes().nth(nth as u32);
                         Some(bench.lab.inject(Fault {
                             when,
-                            effect: effect.clone(),
+                            effect: *effect,
                         }))
                     }
                 };
