@@ -19,7 +19,8 @@ for target in "$@"; do
   # In the file of seeds, each line is a target's name and one input, with backslash escapes.
   number=0
   while read -r name seed; do
-    if [[ $name == "$target" ]]; then printf %b "$seed" >"$folder/corpus/seed-$((number += 1))"; fi
+    number=$((number + 1))
+    if [[ $name == "$target" ]]; then printf %b "$seed" >"$folder/corpus/seed-$number"; fi
   done <"$here/seeds.txt"
   UNDERPIN_FUZZ_TARGET=$target "target/fuzz/$host/debug/underpin-fuzz" "$folder/corpus" \
     -max_total_time="$seconds" -max_len=2048 -timeout=60 -rss_limit_mb=2048 \
