@@ -644,3 +644,11 @@ fn real_executors_hold_the_credentials_for_one_endpoint() {
     scene.write("settings.tf", elsewhere);
     scene.plan("").exits(1).says("another endpoint");
 }
+
+#[test]
+fn an_apply_with_nothing_to_do_starts_no_run() {
+    let scene = created("clone {\n vm_id = 8000\n}\ndisk {\n interface = \"scsi0\"\n}");
+    let runs = scene.run("run list").exits(0).stdout;
+    scene.apply("").exits(0);
+    assert_eq!(scene.run("run list").exits(0).stdout, runs);
+}

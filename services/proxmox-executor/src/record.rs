@@ -118,7 +118,9 @@ impl Record {
 
     /// Of a VM that we have just made, with every volume that it has.
     pub(crate) fn created(live: &Live, fingerprint: String, spec: &Spec) -> Record {
+        let slots = spec.disks_by_position.then(|| spec.slots_after(spec));
         Record {
+            slots: slots.unwrap_or_default(),
             volumes: Volume::all(&live.vm.next).map(|it| it.id).collect(),
             ..Record::new(live, fingerprint, Origin::of(spec))
         }
@@ -250,6 +252,8 @@ impl Record {
         record.dialect = Some(dialect.name().to_owned());
         let spec = record.spec(dialect, body);
         record.claim_volumes(&spec);
+        // A plan reads the power only then, and a record that it finds different is stored anew.
+        record.running = record.running.filter(|_| spec.speaks_of_power());
         let outlook = Outlook {
             spec: &spec,
             live: Some(live),

@@ -122,18 +122,25 @@ impl Bench {
                 "{name}"
             );
         }
-        self.assert_settled(&object, body).await;
+        let seen = self.assert_settled(&object, body).await;
+        if stored.is_none() {
+            // Otherwise the next apply would start a run, only to store the difference.
+            let record = |object: &Object| object.private::<Json>().unwrap();
+            assert_eq!(record(&seen), record(&object));
+        }
         object
     }
 
-    async fn assert_settled(&self, object: &Object, body: Json) {
+    async fn assert_settled(&self, object: &Object, body: Json) -> Object {
         let again = self.plan(Some(object), body).await;
         assert_eq!(
             (again.first_error(), &again.differences[..]),
             (None, &[][..])
         );
         assert_eq!(again.action, Action::None);
-        assert_eq!(again.live.unwrap().attributes, object.attributes);
+        let live = again.live.unwrap();
+        assert_eq!(live.attributes, object.attributes);
+        live
     }
 
     async fn step(
